@@ -1,0 +1,96 @@
+"""The two errors of a QR factorisation, and the bound that every back end is held to."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._control import disabled
+
+# Float64 copies are made in pieces of about this many elements.
+_PIECE = 1 << 25
+
+
+class Errors(NamedTuple):
+    """One float64 value for each matrix of a batch, on the CPU."""
+
+    backward: Tensor  # the worst column's ‖(A − QR)ⱼ‖ / ‖Aⱼ‖
+    orthogonality: Tensor  # ‖QᴴQ − I‖_F / √(columns of Q)
+
+
+def error_bound(k: int, dtype: torch.dtype) -> float:
+    """The gate for both errors, where ``k = min(m, n)``."""
+    return (16 + math.sqrt(k)) * torch.finfo(dtype).eps
+
+
+def widen(x: Tensor) -> Tensor:
+    """``x`` in double precision: on its own device if that is a GPU with float64, else the CPU."""
+    stays = x.is_cuda or (x.is_xpu and torch.xpu.get_device_properties(x.device).has_fp64)
+    x = x.detach() if stays else x.detach().cpu()
+    return x.to(torch.complex128 if x.is_complex() else torch.float64).resolve_conj()
+
+
+def qr_errors(a: Tensor, q: Tensor, r: Tensor) -> Errors:
+    """The errors of ``a ≈ q @ r``, in reduced or complete form. A NaN in a factor gives NaN."""
+    batch, (m, n), k = a.shape[:-2], a.shape[-2:], q.shape[-1]
+    count = batch.numel()
+    errors = torch.zeros(2, count, dtype=torch.float64, device="cpu")
+    if count and k:
+        a, q, r = a.reshape(count, m, n), q.reshape(count, m, k), r.reshape(count, k, n)
+        step = max(1, _PIECE // (m * max(n, k)))
+        for start in range(0, count, step):
+            piece = slice(start, start + step)
+            if n:
+                errors[0, piece] = _backward_error(a[piece], q[piece], r[piece]).cpu()
+            errors[1, piece] = _orthogonality(q[piece]).cpu()
+    return Errors(errors[0].reshape(batch), errors[1].reshape(batch))
+
+
+def geqrf_errors(a: Tensor, packed: Tensor, tau: Tensor) -> Errors:
+    """The errors of ``torch.geqrf``'s result, whose Q stock PyTorch forms in double precision."""
+    k = tau.shape[-1]
+    packed = widen(packed)
+    with disabled():
+        q = torch.linalg.householder_product(packed[..., :k], widen(tau))
+    return qr_errors(a, q, packed[..., :k, :].triu())
+
+
+def _row_blocks(x: Tensor, width: int) -> tuple[Tensor, ...]:
+    return x.split(max(1, _PIECE // width), dim=-2)
+
+
+def _parts(x: Tensor) -> Tensor:
+    """A real view with a last dimension for the real and imaginary parts."""
+    return torch.view_as_real(x) if x.is_complex() else x.unsqueeze(-1)
+
+
+def _backward_error(a: Tensor, q: Tensor, r: Tensor) -> Tensor:
+    width = max(a.shape[-1], q.shape[-1])
+    a_blocks, q_blocks = _row_blocks(a, width), _row_blocks(q, width)
+    # Squares of 1e±200 leave float64's range, so each column is divided by its largest entry.
+    peaks = [_parts(widen(block)).abs().amax(dim=(-3, -1), keepdim=True) for block in a_blocks]
+    peak = torch.stack(peaks).amax(dim=0)
+    peak = peak.masked_fill(peak == 0, 1)
+
+    def scaled(x: Tensor) -> Tensor:
+        parts = _parts(widen(x)) / peak
+        return torch.view_as_complex(parts.contiguous()) if x.is_complex() else parts.squeeze(-1)
+
+    r = scaled(r)
+    residual = size = peak.new_zeros(())
+    for a_block, q_block in zip(a_blocks, q_blocks, strict=True):
+        a_block = scaled(a_block)
+        size = size + _parts(a_block).square().sum(dim=(-3, -1))
+        residual = residual + _parts(a_block - widen(q_block) @ r).square().sum(dim=(-3, -1))
+    # A zero column has no error if it is reproduced exactly, and an infinite one otherwise.
+    return (residual / size).masked_fill(residual == 0, 0).amax(dim=-1).sqrt()
+
+
+def _orthogonality(q: Tensor) -> Tensor:
+    k = q.shape[-1]
+    blocks = map(widen, _row_blocks(q, k))
+    first = next(blocks)
+    gram = sum((block.mH @ block for block in blocks), start=first.mH @ first)
+    gram.diagonal(dim1=-2, dim2=-1).sub_(1)
+    return torch.linalg.matrix_norm(gram) / math.sqrt(k)

@@ -1,0 +1,21 @@
+"""What the tests of both halves share: inputs, the accuracy gate, and proof of who ran."""
+
+from .checks import assert_gate, assert_geqrf_gate, assert_matches_cpu, ran_on
+from .known_answers import KNOWN_ANSWERS, KnownAnswer
+from .matrices import DTYPES, FAMILIES, LAYOUTS, make, name_of, randn, well_conditioned
+
+__all__ = [
+    "DTYPES",
+    "FAMILIES",
+    "KNOWN_ANSWERS",
+    "LAYOUTS",
+    "KnownAnswer",
+    "assert_gate",
+    "assert_geqrf_gate",
+    "assert_matches_cpu",
+    "make",
+    "name_of",
+    "ran_on",
+    "randn",
+    "well_conditioned",
+]
