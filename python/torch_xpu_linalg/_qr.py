@@ -1,0 +1,61 @@
+"""``qr``: ``torch.linalg.qr`` with the options that its callers write by hand."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ._autograd import under_transform
+
+MODES = ("reduced", "complete", "r", "q")
+HALF_DTYPES = (torch.float16, torch.bfloat16)
+
+
+def qr(A: Tensor, mode: str = "reduced", *, positive: bool = False) -> Any:
+    """The QR factorisation of a matrix or a batch, on any device.
+
+    Args:
+        A: shape ``(*, m, n)``. Half precision is computed in float32.
+        mode: ``"reduced"``, ``"complete"`` and ``"r"`` give the pair ``(Q, R)`` as
+            ``torch.linalg.qr`` does, but here ``"r"`` is differentiable. ``"q"`` gives the
+            reduced Q alone.
+        positive: make R's diagonal non-negative, which for full rank makes the factors unique.
+    """
+    check_mode(mode)
+    return result_of(mode, *factor(A, mode, positive))
+
+
+def check_mode(mode: str) -> None:
+    if mode not in MODES:
+        raise ValueError(f"mode must be one of {', '.join(map(repr, MODES))}; got {mode!r}")
+
+
+def result_of(mode: str, q: Tensor, r: Tensor) -> Any:
+    return q if mode == "q" else torch.return_types.linalg_qr((q, r))  # type: ignore[attr-defined]
+
+
+def may_be_differentiated(a: Tensor) -> bool:
+    return (a.requires_grad and torch.is_grad_enabled()) or under_transform()
+
+
+def factor(a: Tensor, mode: str, positive: bool) -> tuple[Tensor, Tensor]:
+    """Q and R. The one that ``mode`` leaves out is empty."""
+    work = a.float() if a.dtype in HALF_DTYPES else a
+    # The derivative of R is written in terms of Q.
+    needs_q = mode == "q" or (mode == "r" and may_be_differentiated(a))
+    q, r = torch.linalg.qr(work, mode="reduced" if needs_q else mode)
+    if positive:
+        # The diagonal is real, for complex input too, so signs are all it takes.
+        diagonal = r.detach().diagonal(dim1=-2, dim2=-1).real
+        signs = torch.ones_like(diagonal).masked_fill(diagonal < 0, -1)
+        if mode == "complete":
+            signs = pad(signs, (0, r.shape[-2] - signs.shape[-1]), value=1)
+        if mode != "r":
+            q = q * signs.unsqueeze(-2)
+        if mode != "q":
+            r = (r * signs.unsqueeze(-1)).triu()  # no −0 under the diagonal
+    return (
+        a.new_empty(0) if mode == "r" else q.to(a.dtype),
+        a.new_empty(0) if mode == "q" else r.to(a.dtype),
+    )
