@@ -1,0 +1,1 @@
+"""The benchmark behind ``bench`` and ``demo``: rows → workloads → measurements → table."""

@@ -1,0 +1,100 @@
+"""Times one row for each contender, on the host clock, with the device drained around each call."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+import torch_xpu_linalg as txl
+
+from .rows import Row
+from .workloads import Workload, prepare
+
+# "stock" is the same device with the plugin off, "cpu" is torch on CPU tensors. Any other
+# contender is the plugin: "default" as it routes by itself, or the name of a back end to force.
+BASELINES = ("stock", "cpu")
+
+_MOST_CALLS = 200
+# A median needs three calls, which are worth waiting this many seconds for.
+_PATIENCE = 1.0
+
+
+@dataclass
+class Measurement:
+    ms: float | None = None  # the median, without the first call
+    first_ms: float | None = None  # includes compiling, unless the disk cache had the kernels
+    calls: int = 0
+    workspace_mib: float | None = None  # the allocator's peak over all calls, less the outputs
+    backends: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    errors: dict[str, float] = field(default_factory=dict)
+    accurate: bool = False
+    failure: str | None = None
+
+
+def measure_row(
+    row: Row, device: torch.device, contenders: Sequence[str], budget: float
+) -> dict[str, Measurement]:
+    """Each contender repeats its call for ``budget`` seconds. One that raises is recorded."""
+    workloads: dict[torch.device, Workload] = {}
+    results = {}
+    for name in contenders:
+        where = torch.device("cpu") if name == "cpu" else device
+        try:
+            if where not in workloads:
+                workloads[where] = prepare(row, where)
+            with _serving(name):
+                results[name] = _measure(workloads[where], name in BASELINES, where, budget)
+        except RuntimeError as error:
+            results[name] = Measurement(failure=str(error).strip().partition("\n")[0])
+    return results
+
+
+def _serving(contender: str) -> AbstractContextManager[None]:
+    if contender in BASELINES:
+        return txl.disabled()
+    return nullcontext() if contender == "default" else txl.use_backend(contender)
+
+
+def _measure(workload: Workload, stock: bool, device: torch.device, budget: float) -> Measurement:
+    call = workload.stock_call if stock and workload.stock_call else workload.call
+    runtime = torch.get_device_module(device)
+    counts_memory = hasattr(runtime, "max_memory_allocated")
+    if counts_memory:
+        runtime.reset_peak_memory_stats()
+        before = runtime.memory_allocated()
+
+    with txl.trace() as traced:
+        first, output = _time(call, runtime.synchronize)
+    times: list[float] = []
+    while len(times) < _MOST_CALLS and sum(times) <= (budget if len(times) >= 3 else _PATIENCE):
+        output = None  # or the next call's peak would include it
+        seconds, output = _time(call, runtime.synchronize)
+        times.append(seconds)
+
+    result = Measurement(1e3 * statistics.median(times), 1e3 * first, len(times))
+    if counts_memory:
+        workspace = runtime.max_memory_allocated() - before - _bytes_of(output)
+        result.workspace_mib = max(workspace, 0) / 2**20
+    result.backends = list(dict.fromkeys(call.backend for call in traced))
+    result.reasons = list(dict.fromkeys(call.reason for call in traced))
+    result.errors = workload.errors(output)
+    result.accurate = all(error <= workload.bound for error in result.errors.values())
+    return result
+
+
+def _time(call: Callable[[], Any], synchronize: Callable[[], None]) -> tuple[float, Any]:
+    synchronize()
+    start = time.perf_counter()
+    output = call()
+    synchronize()
+    return time.perf_counter() - start, output
+
+
+def _bytes_of(output: Any) -> int:
+    return sum(leaf.numel() * leaf.element_size() for leaf in tree_leaves(output))

@@ -1,0 +1,135 @@
+"""Time the public calls beside stock torch, with their errors and peak memory.
+
+Exits with 1 if the plugin fails a row or is over the accuracy gate.
+"""
+
+import argparse
+import json
+import re
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import _devices
+from .._control import BACKENDS
+from .._table import read_ops
+from ..benchmark.measure import BASELINES, measure_row
+from ..benchmark.rows import Row, standard_rows
+from ..benchmark.table import Table
+from ..benchmark.workloads import WORKLOADS
+from . import CommandError
+from ._device_option import add_device_option, chosen_device
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    dtypes = {
+        str(dtype).removeprefix("torch.") for op in read_ops().values() for dtype in op.dtypes
+    }
+    add = parser.add_argument
+    add("patterns", nargs="*", metavar="REGEX", help="keep the rows whose label matches any")
+    add_device_option(parser)
+    add("--all", action="store_true", help="include the rows meant for other kinds of device")
+    add("--list", action="store_true", help="print the labels, group/op/shape/dtype, and stop")
+    add("--shape", action="append", help="time this shape instead, like 64x512x512; repeatable")
+    add("--op", default="qr", help=f"for --shape: {', '.join(WORKLOADS)}; lstsq_4 has 4 columns")
+    add("--dtype", default="float32", choices=sorted(dtypes), help="for --shape")
+    add(
+        "--compare",
+        type=_contenders,
+        metavar="A,B,...",
+        help="default, a back end to force, stock (plugin off) or cpu (CPU tensors); "
+        "by default default,stock on a GPU and default,cpu on the host device",
+    )
+    add("--no-stock", action="store_true", help="time the plugin alone")
+    add("--budget", type=float, default=0.1, help="seconds of repeats a timing (default: 0.1)")
+    add("--json", type=Path, metavar="FILE", help="write the results here, after each row")
+
+
+def main(args: argparse.Namespace) -> int:
+    kind = args.device or _devices.best_kind()
+    rows = _select_rows(args, kind)
+    if args.list:
+        print(*(row.label for row in rows), sep="\n")
+        return 0
+    contenders = args.compare or ["default", "cpu" if kind == "host" else "stock"]
+    if args.no_stock:
+        contenders = [name for name in contenders if name not in BASELINES] or ["default"]
+
+    device = chosen_device(args)
+    report: dict[str, Any] = {
+        "device": _devices.name_of(device),
+        "kind": kind,
+        "versions": _versions(kind),
+        "cpu_threads": torch.get_num_threads(),
+        "budget_s": args.budget,
+        "rows": [],
+    }
+    _save(report, args.json)
+    table = Table(rows, contenders, targets=kind == "cuda")
+    print(f"{report['device']}, torch {torch.__version__}", table.header(), sep="\n", flush=True)
+    sound = True
+    for number, row in enumerate(rows, start=1):
+        if not _devices.supports(device, getattr(torch, row.dtype)):
+            print(f"{row.label}: this device has no double precision")
+            continue
+        _show_progress(f"[{number}/{len(rows)}] {row.label}")
+        try:
+            results = measure_row(row, device, contenders, args.budget)
+        except ValueError as error:
+            raise CommandError(str(error)) from error
+        finally:
+            _show_progress("")
+        print(table.add(row, results), flush=True)
+        sound &= all(result.accurate for name, result in results.items() if name not in BASELINES)
+        measured = {name: asdict(result) for name, result in results.items()}
+        report["rows"].append({**asdict(row), "results": measured})
+        _save(report, args.json)
+    print("", table.summary(), sep="\n")
+    return 0 if sound else 1
+
+
+def _contenders(text: str) -> list[str]:
+    known = list(dict.fromkeys(["default", *BACKENDS, *BASELINES]))
+    names = list(dict.fromkeys(text.split(",")))
+    if not set(names) <= set(known):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(known)}; got {text!r}")
+    return names
+
+
+def _select_rows(args: argparse.Namespace, kind: str) -> list[Row]:
+    if args.shape:
+        return [Row("custom", args.op, shape, args.dtype) for shape in args.shape]
+    try:
+        pattern = re.compile("|".join(args.patterns))
+    except re.error as error:
+        raise CommandError(f"bad pattern {error.pattern!r}: {error}") from error
+    rows = [row for row in standard_rows(None if args.all else kind) if pattern.search(row.label)]
+    if not rows:
+        raise CommandError(f"no row for {kind} matches {pattern.pattern!r}; see --list and --all")
+    return rows
+
+
+def _versions(kind: str) -> dict[str, str]:
+    versions = {"torch": str(torch.__version__)}
+    for name in ["triton"] if kind == "cuda" else ["intel-sycl-rt", "onemkl-sycl-lapack"]:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _save(report: dict[str, Any], path: Path | None) -> None:
+    try:
+        if path:
+            path.write_text(json.dumps(report, indent=1) + "\n")
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}") from error
