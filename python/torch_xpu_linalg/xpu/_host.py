@@ -1,0 +1,72 @@
+"""Starts the host device: the XPU half's sources on a SYCL queue of the CPU."""
+
+import atexit
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from .. import _autograd
+from . import _library, _toolchain
+from ._paths import SetupError
+
+NAME = "sycl"
+
+_watchers: list[list[str]] = []
+
+
+def start() -> torch.device:
+    with _library.load_lock:
+        if "host" not in _library.loaded:
+            _start()
+    return torch.device(NAME, 0)
+
+
+def _start() -> None:
+    taken_by = torch._C._get_privateuse1_backend_name()
+    if taken_by != "privateuseone":
+        raise SetupError(
+            f"The host device needs PyTorch's one PrivateUse1 slot, which {taken_by!r} holds. "
+            "Use a process without that back end."
+        )
+    _toolchain.prepare_runtime()
+    library = _library.open_library("host")
+    if error := library.text("txl_host_start"):
+        raise SetupError(
+            f"The host device can't start: {error} Call host_device() before anything else starts "
+            "SYCL (dpctl, torch.xpu), or set OCL_ICD_FILENAMES to the environment's "
+            "lib/libintelocl.so; and check that ONEAPI_DEVICE_SELECTOR doesn't hide the CPU."
+        )
+    _library.activate("host", library)
+
+    from . import _host_module
+
+    torch.utils.rename_privateuse1_backend(NAME)
+    torch._register_device_module(NAME, _host_module)
+    torch.utils.generate_methods_for_privateuse1_backend()
+    _autograd.install("PrivateUse1")
+    # The runtime's threads must not be at work while the process unloads it.
+    atexit.register(_host_module.synchronize)
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+def _on_fallback(overload: bytes) -> None:
+    for overloads in _watchers:
+        overloads.append(overload.decode())
+
+
+@contextmanager
+def watch_fallbacks() -> Iterator[list[str]]:
+    start()
+    library = _library.loaded["host"]
+    overloads: list[str] = []
+    with _library.load_lock:
+        _watchers.append(overloads)
+        library.call("txl_host_set_fallback_listener", _on_fallback)
+    try:
+        yield overloads
+    finally:
+        with _library.load_lock:
+            _watchers[:] = [other for other in _watchers if other is not overloads]
+            library.call("txl_host_set_fallback_listener", _on_fallback if _watchers else None)

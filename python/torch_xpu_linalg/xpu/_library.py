@@ -1,0 +1,80 @@
+"""Loads the native library, and keeps it in step with the package's switches."""
+
+import ctypes
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import _control
+from . import _build, _toolchain
+from ._paths import SetupError, cache_directory
+
+# By target: "xpu" or "host".
+loaded: dict[str, "Library"] = {}
+load_lock = threading.RLock()
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_char_p)
+def _record(op: bytes, backend: bytes, reason: bytes) -> None:
+    _control.record(op.decode(), backend.decode(), reason.decode(errors="replace"))
+
+
+class Library:
+    """The native library of one target. Loading it changes nothing in PyTorch."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.cdll = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise SetupError(
+                f"Can't load the native library: {error}. If this process has loaded another "
+                f"oneAPI release, unload its environment; otherwise delete {path.parent} to rebuild."
+            ) from error
+        # The stubs have an XPU slot only under USE_XPU: a wrong guess would write to a neighbour.
+        if self.call("txl_built_with_xpu", returns=ctypes.c_bool) != _toolchain.torch_has_xpu():
+            raise SetupError(
+                f"{path} was built for another kind of torch than {torch.__version__}: they "
+                f"disagree on XPU support. Delete {path.parent} to rebuild."
+            )
+        self.call("txl_set_cache_directory", os.fsencode(cache_directory()))
+
+    def call(self, name: str, *arguments: object, returns: Any = None) -> Any:
+        function = self.cdll[name]
+        function.restype = returns
+        return function(*arguments)
+
+    def text(self, name: str, *arguments: object) -> str:
+        return (self.call(name, *arguments, returns=ctypes.c_char_p) or b"").decode(
+            errors="replace"
+        )
+
+    def checked(self, name: str, *arguments: object) -> None:
+        """Call a function that returns an error message, or null."""
+        if error := self.text(name, *arguments):
+            raise RuntimeError(error)
+
+    def follow(self, settings: _control.Settings) -> None:
+        self.checked("txl_force_backend", (settings.backend or "").encode())
+        self.call("txl_set_recorder", _record if settings.tracing else None)
+        self.checked("txl_set_enabled", ctypes.c_bool(settings.enabled))
+
+
+def open_library(target: str) -> Library:
+    return Library(_build.ensure_built(_build.recipe_for(target)))
+
+
+def activate(target: str, library: Library) -> None:
+    _control.subscribe(library.follow)
+    loaded[target] = library
+
+
+def for_device(device: torch.device) -> Library:
+    """The loaded library that serves ``device``."""
+    target = {"xpu": "xpu", "sycl": "host"}.get(device.type, "")
+    if target not in loaded:
+        raise SetupError(f"The native library is not serving {device}. Run `doctor` to see why.")
+    return loaded[target]

@@ -1,0 +1,134 @@
+#include <ATen/native/xpu/BatchLinearAlgebra.h>
+
+#include <ATen/native/BatchLinearAlgebra.h>
+#include <ATen/native/xpu/Control.h>
+#include <ATen/native/xpu/Registration.h>
+#include <ATen/native/xpu/Routing.h>
+#include <ATen/ops/empty.h>
+
+namespace at::native::xpu {
+namespace {
+
+// An operand as the back ends take it: dense, with one batch dimension, in the compute type. It
+// shares the tensor's memory where that already is so, and is otherwise one copy of the whole
+// batch.
+class Operand {
+ public:
+  static Operand matrices(const Tensor& tensor, ScalarType type) {
+    Operand operand(tensor.mT(), type);
+    operand.batched_ = operand.dense_.view({-1, tensor.size(-1), tensor.size(-2)}).mT();
+    return operand;
+  }
+
+  static Operand vectors(const Tensor& tensor, ScalarType type) {
+    Operand operand(tensor, type);
+    operand.batched_ = operand.dense_.view({-1, tensor.size(-1)});
+    return operand;
+  }
+
+  const Tensor& read() const {
+    if (is_copy()) {
+      dense_.copy_(source_);
+    }
+    return batched_;
+  }
+
+  const Tensor& uninitialized() const {
+    return batched_;
+  }
+
+  void write_back() const {
+    if (is_copy()) {
+      source_.copy_(dense_);
+    }
+  }
+
+ private:
+  Operand(const Tensor& source, ScalarType type) : source_(source), dense_(source) {
+    if (!source.is_contiguous() || source.scalar_type() != type || source.is_conj() ||
+        source.is_neg()) {
+      dense_ = at::empty(source.sizes(), source.options().dtype(type));
+    }
+  }
+
+  bool is_copy() const {
+    return !dense_.is_same(source_);
+  }
+
+  Tensor source_;
+  Tensor dense_;
+  Tensor batched_;
+};
+
+} // namespace
+
+ScalarType compute_type(const char* routine, const Tensor& tensor) {
+  const ScalarType type = tensor.scalar_type();
+  if (type == kHalf || type == kBFloat16) {
+    return kFloat;
+  }
+  const bool is_double = type == kDouble || type == kComplexDouble;
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      is_double || type == kFloat || type == kComplexFloat, "\"", routine,
+      "_xpu\" not implemented for '", type, "'");
+  TORCH_CHECK(
+      !is_double || device_has_fp64(), routine, ": ", device_name(),
+      " has no float64 arithmetic. Convert the input to float32 or complex64, or move it to the "
+      "CPU.");
+  return type;
+}
+
+void record_trivial(const char* routine) {
+  const Backend forced = forced_backend();
+  TORCH_CHECK(
+      forced != Backend::OneDNN && forced != Backend::Triton, "use_backend(\"",
+      backend_name(forced), "\") cannot serve ", routine, " on this device");
+  record(
+      forced == Backend::Auto ? Backend::OneMKL : forced,
+      c10::str(routine, ": nothing to compute"));
+}
+
+void geqrf_kernel_xpu(const Tensor& input, const Tensor& tau) {
+  const ScalarType type = compute_type("geqrf", input);
+  if (input.numel() == 0) {
+    return record_trivial("geqrf");
+  }
+  const auto a = Operand::matrices(input, type);
+  const auto scales = Operand::vectors(tau, type);
+  routed_geqrf(a.read(), scales.uninitialized());
+  a.write_back();
+  scales.write_back();
+}
+
+Tensor& orgqr_kernel_xpu(Tensor& result, const Tensor& tau) {
+  const ScalarType type = compute_type("orgqr", result);
+  if (result.numel() == 0 || tau.numel() == 0) {
+    record_trivial("orgqr");
+    // The product of no reflectors is the identity.
+    result.zero_().diagonal(0, -2, -1).fill_(1);
+    return result;
+  }
+  const auto q = Operand::matrices(result, type);
+  routed_orgqr(q.read(), Operand::vectors(tau, type).read());
+  q.write_back();
+  return result;
+}
+
+void ormqr_kernel_xpu(
+    const Tensor& input, const Tensor& tau, const Tensor& other, bool left, bool transpose) {
+  const ScalarType type = compute_type("ormqr", other);
+  if (other.numel() == 0 || tau.numel() == 0) {
+    return record_trivial("ormqr");
+  }
+  const auto c = Operand::matrices(other, type);
+  routed_ormqr(
+      Operand::matrices(input, type).read(), Operand::vectors(tau, type).read(), c.read(), left,
+      transpose);
+  c.write_back();
+}
+
+TXL_REGISTER_DISPATCH(geqrf_stub, &geqrf_kernel_xpu);
+TXL_REGISTER_DISPATCH(orgqr_stub, &orgqr_kernel_xpu);
+TXL_REGISTER_DISPATCH(ormqr_stub, &ormqr_kernel_xpu);
+
+} // namespace at::native::xpu

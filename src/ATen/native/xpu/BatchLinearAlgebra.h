@@ -1,0 +1,23 @@
+// The kernels behind PyTorch's QR stubs. They work in place, and take any strides, any number of
+// batch dimensions, empty tensors, and half precision, which they compute in float32.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace at::native::xpu {
+
+void geqrf_kernel_xpu(const Tensor& input, const Tensor& tau);
+
+Tensor& orgqr_kernel_xpu(Tensor& result, const Tensor& tau);
+
+// `transpose` means the adjoint.
+void ormqr_kernel_xpu(
+    const Tensor& input, const Tensor& tau, const Tensor& other, bool left, bool transpose);
+
+// The dtype in which we compute on `tensor`. Raises where there is none, or the device lacks it.
+ScalarType compute_type(const char* routine, const Tensor& tensor);
+
+// Traces a call that leaves the back ends nothing to do.
+void record_trivial(const char* routine);
+
+} // namespace at::native::xpu

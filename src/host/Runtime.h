@@ -1,0 +1,23 @@
+// The host device's queue and memory: Intel's OpenCL CPU runtime, with shared allocations.
+//
+// The queue is in-order and asynchronous. The CPU may touch device memory after synchronize().
+#pragma once
+
+#include <ATen/native/xpu/Device.h>
+#include <c10/core/Allocator.h>
+
+namespace txl::host {
+
+inline const c10::Device kDevice(c10::DeviceType::PrivateUse1, 0);
+
+// Raises if the runtime offers no CPU device.
+sycl::queue& queue();
+
+bool has_fp64();
+
+// Waits for the queue, and raises any error of its work.
+void synchronize();
+
+c10::Allocator* allocator();
+
+} // namespace txl::host
