@@ -151,6 +151,19 @@ Tensor empty_strided(
           c10::dtype_or_default(dtype)));
 }
 
+// Forward mode's tangent of zeros, which has no memory.
+Tensor zero_tensor(
+    IntArrayRef sizes,
+    optional<at::ScalarType> dtype,
+    optional<at::Layout>,
+    optional<at::Device>,
+    optional<bool>) {
+  static auto& no_memory = *new at::native::ZeroTensorAllocator(kDevice);
+  const c10::DispatchKeySet keys({DispatchKey::PrivateUse1, DispatchKey::ZeroTensor});
+  return at::detail::empty_generic(
+      sizes, &no_memory, keys, c10::dtype_or_default(dtype), std::nullopt);
+}
+
 const Tensor& resize_(const Tensor& self, IntArrayRef sizes, optional<at::MemoryFormat> format) {
   const size_t old_bytes = self.storage().nbytes();
   if (self.sizes() != sizes) {
@@ -192,6 +205,7 @@ void register_ops() {
   auto& dense = library("aten", DispatchKey::PrivateUse1);
   dense.impl("empty.memory_format", empty);
   dense.impl("empty_strided", empty_strided);
+  dense.impl("_efficientzerotensor", zero_tensor);
   dense.impl("resize_", resize_);
   dense.impl("copy_", copy_);
   // The fallback could serve views, but would wait for the queue.

@@ -69,9 +69,14 @@ c10::IValue map_tensors(const c10::IValue& value, Convert convert) {
   return converted;
 }
 
+// Copies cross devices, and a nested tensor's sizes are on the CPU.
+bool may_mix_devices(const std::string& op) {
+  return op == "aten::copy_" || op == "aten::_to_copy" || op.starts_with("aten::_nested");
+}
+
 // As on a GPU, only scalars may come from the CPU. Lists are exempt, for the sake of indices.
 void check_on_device(const c10::OperatorHandle& op, const c10::IValue& argument) {
-  if (argument.isTensor() && op.operator_name().name != "aten::copy_") {
+  if (argument.isTensor() && !may_mix_devices(op.operator_name().name)) {
     const Tensor& tensor = argument.toTensor();
     TORCH_CHECK(
         !tensor.defined() || tensor.is_privateuseone() || tensor.dim() == 0,

@@ -32,7 +32,7 @@ class Library:
         except OSError as error:
             raise SetupError(
                 f"Can't load the native library: {error}. If this process has loaded another "
-                f"oneAPI release, unload its environment; otherwise delete {path.parent} to rebuild."
+                f"oneAPI release, unload its environment; else delete {path.parent} to rebuild."
             ) from error
         # The stubs have an XPU slot only under USE_XPU: a wrong guess would write to a neighbour.
         if self.call("txl_built_with_xpu", returns=ctypes.c_bool) != _toolchain.torch_has_xpu():
