@@ -201,6 +201,8 @@ void register_ops() {
   const auto fallback = [] { return torch::CppFunction::makeFromBoxedFunction<&cpu_fallback>(); };
   library("_", DispatchKey::PrivateUse1).fallback(fallback());
   library("_", DispatchKey::NestedTensorPrivateUse1).fallback(fallback());
+  // Autocast changes no dtype here.
+  library("_", DispatchKey::AutocastPrivateUse1).fallback(torch::CppFunction::makeFallthrough());
 
   auto& dense = library("aten", DispatchKey::PrivateUse1);
   dense.impl("empty.memory_format", empty);

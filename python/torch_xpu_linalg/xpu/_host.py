@@ -46,8 +46,26 @@ def _start() -> None:
     torch._register_device_module(NAME, _host_module)
     torch.utils.generate_methods_for_privateuse1_backend()
     _autograd.install("PrivateUse1")
+    _admit_to_autograd()
     # The runtime's threads must not be at work while the process unloads it.
     atexit.register(_host_module.synchronize)
+
+
+def _admit_to_autograd() -> None:
+    """Autograd makes its device threads at the first backward pass, for the devices it has then.
+
+    If that pass came before the host device, run later ones on the calling thread instead.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = torch.zeros((), device=NAME, requires_grad=True)
+        try:
+            leaf.clone().backward()
+        except RuntimeError as error:
+            late = "device_ready_queues_" in str(error)
+        else:
+            late = False
+    if late:
+        torch.autograd.set_multithreading_enabled(False)
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p)
