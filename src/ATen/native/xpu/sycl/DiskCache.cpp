@@ -1,0 +1,59 @@
+#include <ATen/native/xpu/sycl/DiskCache.h>
+
+#include <ATen/native/xpu/Control.h>
+#include <c10/util/Exception.h>
+#include <c10/util/hash.h>
+
+#include <fstream>
+#include <iterator>
+#include <random>
+
+namespace at::native::xpu::rtc {
+
+namespace fs = std::filesystem;
+
+fs::path kernel_cache_directory() {
+  return fs::path(cache_directory()) / "kernels";
+}
+
+CacheEntry::CacheEntry(const std::string& file, const std::string& key)
+    : path_(
+          kernel_cache_directory() /
+          (fs::path(file).stem().string() + "-" + c10::sha1(key).str() + ".bin")) {}
+
+// An entry is a line with the checksum of the rest: drivers crash on damaged SPIR-V.
+std::optional<Bytes> CacheEntry::read() const {
+  std::ifstream stream(path_, std::ios::binary);
+  std::string checksum;
+  if (!std::getline(stream, checksum)) {
+    return std::nullopt;
+  }
+  const std::string contents(std::istreambuf_iterator<char>(stream), {});
+  if (c10::sha1(contents).str() != checksum) {
+    return std::nullopt;
+  }
+  const auto* first = reinterpret_cast<const std::byte*>(contents.data());
+  return Bytes(first, first + contents.size());
+}
+
+void CacheEntry::write(const Bytes& bytes) const {
+  const std::string contents(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const fs::path draft = path_.string() + "." + std::to_string(std::random_device()());
+  std::error_code error;
+  fs::create_directories(path_.parent_path(), error);
+  std::ofstream stream(draft, std::ios::binary);
+  stream << c10::sha1(contents).str() << '\n' << contents;
+  stream.close();
+  if (stream) {
+    fs::rename(draft, path_, error);
+  }
+  if (!stream || error) {
+    fs::remove(draft, error);
+    TORCH_WARN_ONCE(
+        "cannot write to ", path_.parent_path(),
+        ", so every process will compile the SYCL kernels again; set "
+        "TORCH_XPU_LINALG_CACHE to a writable folder");
+  }
+}
+
+} // namespace at::native::xpu::rtc
