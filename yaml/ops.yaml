@@ -7,7 +7,7 @@
 linalg_qr:
   overloads: [default, out]
   dtypes: &lapack [float32, float64, complex64, complex128]
-  backends: &qr {xpu: [onemkl], cuda: [triton]}
+  backends: &qr {xpu: [onemkl, sycl], cuda: [triton]}
 
 geqrf:
   overloads: [default, a]
