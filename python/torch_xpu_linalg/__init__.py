@@ -3,7 +3,7 @@
 Importing the package enables it for the GPUs present.
 """
 
-from . import _autograd, _control, xpu
+from . import _autograd, _control, cuda, xpu
 from ._control import Call, disable, disabled, trace, use_backend
 from ._qr import qr
 from ._qr_many import qr_many
@@ -27,6 +27,7 @@ __all__ = [
 
 def enable() -> None:
     """Put our kernels under PyTorch's ops, for the GPUs present."""
+    cuda.install()
     xpu.install()
     _autograd.install("CUDA")
     _autograd.install("XPU")

@@ -1,0 +1,89 @@
+"""The CUDA half: router → ops → lapack → plan → launch → kernels.
+
+Installing it imports no Triton and starts no CUDA context; the first call does both.
+"""
+
+import importlib.util
+import threading
+import warnings
+from functools import cache
+
+import torch
+
+MIN_CAPABILITY = (8, 0)  # TF32 tensor cores
+MIN_TRITON = (3, 6)
+
+_library: torch.library.Library | None = None
+_lock = threading.Lock()
+
+
+def _is_nvidia_build() -> bool:
+    return torch.version.cuda is not None and torch.version.hip is None
+
+
+def install() -> None:
+    """Register the ops, if this torch can use NVIDIA GPUs."""
+    global _library
+    with _lock:
+        if _library is None and _is_nvidia_build() and _torch_obstacle() is None:
+            from . import router
+
+            _library = router.register("CUDA", _obstacle)
+
+
+def registered_overloads() -> set[str]:
+    if _library is None:
+        return set()
+    from . import router
+
+    return {f"{name}.{overload}" for name, overload in router.overloads()}
+
+
+def describe() -> dict[str, str]:
+    """Rows for ``doctor``."""
+    rows = {"Triton": _triton_version() or "not installed"}
+    if not _is_nvidia_build():
+        return rows | {"CUDA": "this torch is not a CUDA build"}
+    if not torch.cuda.is_available():
+        return rows | {"CUDA": "no GPU found"}
+    for index in range(torch.cuda.device_count()):
+        obstacle = _torch_obstacle() or _triton_obstacle() or _device_obstacle(index)
+        state = f"left to stock: {obstacle}" if obstacle else "served by our Triton kernels"
+        rows[f"cuda:{index}"] = f"{torch.cuda.get_device_name(index)}, {state}"
+    return rows
+
+
+def _triton_version() -> str | None:
+    if importlib.util.find_spec("triton") is None:
+        return None
+    import triton
+
+    return str(triton.__version__)
+
+
+def _torch_obstacle() -> str | None:
+    if hasattr(torch.library, "get_kernel"):
+        return None
+    return f"the CUDA half needs torch 2.10 or later, and this is {torch.__version__}"
+
+
+def _triton_obstacle() -> str | None:
+    version = _triton_version()
+    if version is not None and tuple(map(int, version.split(".")[:2])) >= MIN_TRITON:
+        return None
+    return f"the kernels need Triton 3.6 or later (torch 2.10), and found {version or 'none'}"
+
+
+def _device_obstacle(index: int) -> str | None:
+    major, minor = torch.cuda.get_device_capability(index)
+    if (major, minor) >= MIN_CAPABILITY:
+        return None
+    return f"the kernels need compute capability 8.0 or later, and this GPU has {major}.{minor}"
+
+
+@cache
+def _obstacle(index: int) -> str | None:
+    reason = _triton_obstacle() or _device_obstacle(index)
+    if reason is not None:
+        warnings.warn(f"torch_xpu_linalg leaves cuda:{index} to stock: {reason}", stacklevel=1)
+    return reason

@@ -1,0 +1,67 @@
+"""Compiles kernel variants. Triton keeps the results in its disk cache."""
+
+import inspect
+from functools import cache
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from . import kernels
+from .plan import Variant
+from .plan.schedule import VECTOR
+
+# Gluon is experimental. On any other version the same kernels compile as plain Triton.
+GLUON_VERSIONS = ("3.6", "3.7")
+
+
+def has_gluon() -> bool:
+    return ".".join(triton.__version__.split(".")[:2]) in GLUON_VERSIONS
+
+
+def parameters(variant: Variant) -> dict[str, Any]:
+    """The kernel's parameters and their annotations: pointers, then integers, then constants."""
+    signature = inspect.signature(getattr(kernels, variant.kernel).fn)
+    return {name: parameter.annotation for name, parameter in signature.parameters.items()}
+
+
+def constants(variant: Variant, gluon: bool) -> dict[str, Any]:
+    values: dict[str, Any] = dict(variant.constants)
+    if "GLUON" in parameters(variant):
+        values["GLUON"] = gluon
+    return values
+
+
+@cache
+def _as_gluon(kernel: Any) -> Any:
+    from triton.experimental import gluon
+
+    return gluon.jit(kernel.fn)
+
+
+def compile_variant(variant: Variant, capability: int, gluon: bool) -> Any:
+    """Compile for a compute capability, such as 90. This needs no GPU."""
+    types = {tl.tensor: f"*fp{8 * variant.real_bytes}", tl.int32: "i32", tl.int64: "i64"}
+    signature = {name: types.get(kind, "constexpr") for name, kind in parameters(variant).items()}
+    attributes = {
+        (position,): [["tt.divisibility", 16 if kind.startswith("*") else VECTOR]]
+        for position, (name, kind) in enumerate(signature.items())
+        if name in variant.aligned
+    }
+    values = constants(variant, gluon)
+    kernel = getattr(kernels, variant.kernel)
+    if values.get("GLUON"):
+        from triton.experimental.gluon._runtime import GluonASTSource
+
+        source = GluonASTSource(_as_gluon(kernel), signature, values, attributes)
+    else:
+        source = ASTSource(kernel, signature, values, attributes)
+    options = {
+        "num_warps": variant.warps,
+        "maxnreg": variant.registers,
+        "num_stages": variant.stages,
+        "launch_cooperative_grid": variant.cooperative,
+    }
+    return triton.compile(source, GPUTarget("cuda", capability, 32), options)

@@ -1,0 +1,19 @@
+"""The device kernels. Pointers address real numbers, and strides count them."""
+
+from .copy import copy_kernel
+from .panel import panel_kernel
+from .tiny import tiny_kernel
+from .triangular import block_factor_kernel
+from .update import gram_kernel, project_kernel, reflect_kernel, subtract_kernel, sum_kernel
+
+__all__ = [
+    "block_factor_kernel",
+    "copy_kernel",
+    "gram_kernel",
+    "panel_kernel",
+    "project_kernel",
+    "reflect_kernel",
+    "subtract_kernel",
+    "sum_kernel",
+    "tiny_kernel",
+]

@@ -1,0 +1,67 @@
+"""Lets one kernel source compile as Gluon, with chosen register layouts, or as plain Triton.
+
+A layout of ``None`` leaves the choice to the compiler, and is what the interpreter runs.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.experimental.gluon import language as gl
+
+
+@triton.constexpr_function
+def blocked(
+    gluon: bool, registers: Sequence[int], lanes: Sequence[int], warps: Sequence[int]
+) -> Any:
+    """The layout with so many adjacent elements, lanes and warps along each axis."""
+    if not gluon:
+        return None
+    last_axis_first = list(range(len(lanes)))[::-1]
+    return gl.BlockedLayout(list(registers), list(lanes), list(warps), last_axis_first)
+
+
+@triton.jit
+def index(
+    SIZE: tl.constexpr, AXIS: tl.constexpr, RANK: tl.constexpr, LAYOUT: tl.constexpr
+) -> tl.tensor:
+    """0, …, SIZE − 1 along one axis of a tensor whose other axes have size 1."""
+    if LAYOUT is None:
+        values = tl.arange(0, SIZE)
+    else:
+        values = gl.arange(0, SIZE)
+    for axis in tl.static_range(RANK):
+        if axis != AXIS:
+            values = tl.expand_dims(values, axis)
+    if LAYOUT is not None:
+        values = gl.set_auto_layout(values, LAYOUT)
+    return values
+
+
+@triton.jit
+def relayout(x: tl.tensor, LAYOUT: tl.constexpr) -> tl.tensor:
+    if LAYOUT is not None:
+        x = gl.convert_layout(x, LAYOUT)
+    return x
+
+
+@triton.jit
+def take(x: tl.tensor, position: tl.tensor, positions: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
+    """The slice of ``x`` at a run-time position: one shuffle an element if lanes span the axis.
+
+    ``positions`` is the axis's index, which lends its layout.
+    """
+    like = tl.sum(tl.broadcast(positions, x)[0], AXIS, keep_dims=True)
+    return tl.gather(x, like * 0 + position, AXIS)
+
+
+@triton.jit
+def choose(x: tl.tensor, wanted: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
+    """The one slice of ``x`` that is wanted: free if it is a constant, and registers span the axis.
+
+    Adding zeros to the bits folds away, where adding them to the floats would not.
+    """
+    BITS: tl.constexpr = tl.int32 if x.dtype == tl.float32 else tl.int64
+    bits = tl.where(wanted, x.to(BITS, bitcast=True), 0)
+    return tl.sum(bits, AXIS, keep_dims=True).to(x.dtype, bitcast=True)

@@ -1,0 +1,22 @@
+"""The planner: from shapes, strides, dtype and device facts to a list of kernel launches.
+
+It is pure: it imports no Triton, and touches no tensor and no device.
+"""
+
+from .routines import Unsupported, geqrf, orgqr, ormqr, qr
+from .schedule import Device, Launch, Matrices, Pointer, Scalar, Schedule, Variant
+
+__all__ = [
+    "Device",
+    "Launch",
+    "Matrices",
+    "Pointer",
+    "Scalar",
+    "Schedule",
+    "Unsupported",
+    "Variant",
+    "geqrf",
+    "orgqr",
+    "ormqr",
+    "qr",
+]

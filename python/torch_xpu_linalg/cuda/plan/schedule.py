@@ -1,0 +1,169 @@
+"""What a plan is made of: views of buffers, kernel variants, launches, and one workspace."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+WORKSPACE = -1  # the buffer after the call's own tensors
+VECTOR = 4  # the blocked kernels move this many real numbers at a time
+
+
+def cdiv(x: int, y: int) -> int:
+    return -(-x // y)
+
+
+def round_up(x: int, step: int) -> int:
+    return cdiv(x, step) * step
+
+
+class Device(NamedTuple):
+    capability: int  # 90 for sm_90
+    multiprocessors: int
+    shared_memory: int  # bytes that one block may use
+
+
+class Scalar(NamedTuple):
+    real_bytes: int
+    parts: int  # 2 for complex
+
+
+class Pointer(NamedTuple):
+    buffer: int
+    offset: int  # bytes
+
+
+class Matrices(NamedTuple):
+    """A strided batch of matrices in a buffer. The offset and strides count elements."""
+
+    buffer: int
+    batch: int
+    rows: int
+    cols: int
+    batch_stride: int
+    row_stride: int
+    col_stride: int
+    offset: int = 0
+
+    @staticmethod
+    def dense(buffer: int, batch: int, rows: int, cols: int, offset: int = 0) -> "Matrices":
+        """Column-major, with no gaps."""
+        return Matrices(buffer, batch, rows, cols, rows * cols, 1, rows, offset)
+
+    def block(
+        self, row: int = 0, col: int = 0, rows: int | None = None, cols: int | None = None
+    ) -> "Matrices":
+        """The submatrices from (row, col) on, at most ``rows`` × ``cols``."""
+        buffer, batch, all_rows, all_cols, batch_stride, row_stride, col_stride, offset = self
+        rows = all_rows - row if rows is None else min(rows, all_rows - row)
+        cols = all_cols - col if cols is None else min(cols, all_cols - col)
+        offset += row * row_stride + col * col_stride
+        return Matrices(buffer, batch, rows, cols, batch_stride, row_stride, col_stride, offset)
+
+    def __call__(self, part: range) -> "Matrices":
+        """Some of the matrices."""
+        return self._replace(batch=len(part), offset=self.offset + part.start * self.batch_stride)
+
+    def slabs(self, height: int) -> "Matrices":
+        """One matrix as the batch of its slabs of ``height`` rows."""
+        return self._replace(
+            batch=self.rows // height, rows=height, batch_stride=height * self.row_stride
+        )
+
+    def transposed(self) -> "Matrices":
+        return self._replace(
+            rows=self.cols, cols=self.rows, row_stride=self.col_stride, col_stride=self.row_stride
+        )
+
+
+class Variant(NamedTuple):
+    """One compiled kernel. Sizes are never compiled in, so the variants are few."""
+
+    kernel: str
+    real_bytes: int
+    constants: tuple[tuple[str, int], ...]
+    warps: int
+    stages: int = 1
+    aligned: tuple[str, ...] = ()  # pointers to 16 bytes, integers to VECTOR
+    cooperative: bool = False  # all its programs must run at the same time
+    registers: int | None = None  # a cap for each thread, so that more programs are resident
+
+
+class Launch(NamedTuple):
+    variant: Variant
+    programs: int
+    pointers: tuple[Pointer, ...]
+    integers: tuple[int, ...]
+
+
+class Schedule:
+    """The launches of one call, in order, and the bytes of workspace that they need."""
+
+    def __init__(self, device: Device, scalar: Scalar, budget: int) -> None:
+        self.device = device
+        self.scalar = scalar
+        self.parts = scalar.parts
+        self.itemsize = scalar.real_bytes * scalar.parts
+        self.budget = budget
+        self.reason = ""
+        self.launches: list[Launch] = []
+        self.workspace = 0
+        self._used = 0
+
+    @property
+    def spare(self) -> int:
+        """Elements of workspace still within the budget."""
+        return (self.budget - self._used) // self.itemsize
+
+    def launch(
+        self, variant: Variant, programs: int, views: tuple[Matrices, ...], *integers: int
+    ) -> None:
+        if programs > 0:
+            pointers = tuple(Pointer(view.buffer, view.offset * self.itemsize) for view in views)
+            self.launches.append(Launch(variant, programs, pointers, integers))
+
+    def allocate(self, batch: int, rows: int, cols: int) -> Matrices:
+        """Dense workspace, held until the enclosing ``scope`` ends."""
+        view = Matrices.dense(WORKSPACE, batch, rows, cols, self._used // self.itemsize)
+        self._used += round_up(batch * rows * cols * self.itemsize, 256)
+        self.workspace = max(self.workspace, self._used)
+        return view
+
+    def padded(self, rows: int) -> int:
+        """The rows to allocate so that every column starts on a 32-byte sector."""
+        return round_up(rows, 2 * VECTOR // self.parts)
+
+    def is_aligned(self, view: Matrices) -> bool:
+        step = VECTOR // self.parts
+        sizes = view.offset, view.rows, view.col_stride, view.batch_stride
+        return view.row_stride == 1 and all(size % step == 0 for size in sizes)
+
+    def staging(self, target: Matrices) -> Matrices:
+        """Where the blocked kernels build ``target``: in place, or in a padded buffer."""
+        if self.is_aligned(target):
+            return target
+        return self.allocate(target.batch, self.padded(target.rows), target.cols)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        used = self._used
+        yield
+        self._used = used
+
+    def in_parts(self, batch: int, emit: Callable[[range], None]) -> None:
+        """Call ``emit`` on equal parts of a batch, as few as keep the workspace in budget."""
+        count, earlier_peak = 1, self.workspace
+        first_launch = len(self.launches)
+        while True:
+            size = cdiv(batch, count)
+            self.workspace = self._used
+            with self.scope():
+                emit(range(size))
+            if self.workspace <= self.budget or size == 1:
+                break
+            del self.launches[first_launch:]
+            excess = (self.workspace - self._used) / max(self.budget - self._used, 1)
+            count = max(count + 1, int(count * excess))
+        self.workspace = max(self.workspace, earlier_peak)
+        for start in range(size, batch, size):
+            with self.scope():
+                emit(range(start, min(start + size, batch)))

@@ -1,0 +1,59 @@
+"""TSQR, for matrices taller than the programs of a device can hold as one panel.
+
+Write A = [A₀; A₁; …; Aₗ], with at least n rows in A₀, and factor the leaves Aᵢ = Qᵢ·Rᵢ. Then
+A = diag(I, Q₁, …, Qₗ)·[A₀; R₁; …; Rₗ], and that isometry fixes e₁, …, eₙ. So the stack has the
+same R and τ as A, signs included, and the isometry takes its reflectors, and its Q, to A's.
+Householder reconstruction thus needs no LU factorisation, and is safe at any rank.
+"""
+
+from collections.abc import Callable
+
+from . import blocked, steps, tiles
+from .schedule import Matrices, Schedule, round_up
+
+
+def leaf_height(s: Schedule, cols: int) -> int:
+    least = tiles.leaf_rows(s.scalar)
+    return min(round_up(8 * cols, least), tiles.max_panel_rows(s.device, s.scalar))
+
+
+def factor(
+    s: Schedule, a: Matrices, target: Matrices | None, factor_stack: Callable[[Matrices], None]
+) -> None:
+    """Reduce one matrix to its stack, let ``factor_stack`` overwrite that, and expand the result.
+
+    The factored leaves wait in ``target``, which may be ``a``.
+    """
+    n, height = a.cols, leaf_height(s, a.cols)
+    count = (a.rows - n) // height
+    top = a.rows - count * height
+    leaves = a.block(top).slabs(height)
+    with s.scope():
+        stack = s.allocate(1, s.padded(top + count * n), n)
+        triangles = stack.block(stack.rows - count * n).slabs(n)
+        taus = s.allocate(count, n, 1)
+        steps.copy(s, a.block(rows=top), stack.block(rows=stack.rows - count * n))
+        parked = None if target is None else target.block(top).slabs(height)
+
+        def reduce(part: range) -> None:
+            work = s.allocate(len(part), height, n) if parked is None else s.staging(parked(part))
+            steps.copy(s, leaves(part), work)
+            blocked.factor(s, work, taus(part))
+            steps.copy(s, work, triangles(part), highest=0)
+            if parked is not None:
+                steps.copy(s, work, parked(part))
+
+        s.in_parts(count, reduce)
+        factor_stack(stack)
+        if target is None or parked is None:
+            return
+
+        def expand(part: range) -> None:
+            reflectors = steps.pack(s, parked(part), taus(part), height)
+            work = s.staging(parked(part))
+            steps.copy(s, triangles(part), work)
+            steps.reflect(s, reflectors, work, adjoint=False)
+            steps.copy(s, work, parked(part))
+
+        steps.copy(s, stack, target.block(rows=top))
+        s.in_parts(count, expand)
