@@ -32,12 +32,16 @@ std::string source_of(const std::string& file) {
 }
 
 Bytes compile_to_spirv(
-    const sycl::queue& queue, const std::string& file, const std::vector<std::string>& options) {
+    const sycl::queue& queue, const std::string& file, std::vector<std::string> options) {
   syclex::include_files headers;
   for (const auto& [name, text] : embedded_sources()) {
     if (std::string_view(name).ends_with(".h")) {
       headers.add(std::string(name), std::string(text));
     }
+  }
+  // Only a built program gives its SPIR-V away. Its machine code is dropped, so spend little on it.
+  if (queue.get_device().is_cpu()) {
+    options.push_back("-Xscl-opt-disable");
   }
   auto source = syclex::create_kernel_bundle_from_source(
       queue.get_context(), syclex::source_language::sycl, source_of(file),

@@ -4,6 +4,15 @@
 // is written once. So local memory limits the number of rows, and not the number of columns.
 #include "Reflector.h"
 
+inline constexpr int kCacheLine = 64;
+
+inline void prefetch(const Scalar* address) {
+  const auto* word = reinterpret_cast<const Real*>(address);
+  sycl::address_space_cast<sycl::access::address_space::global_space, sycl::access::decorated::no>(
+      word)
+      .prefetch(1);
+}
+
 // kStripColumns columns that belong to one sub-group. Row i belongs to lane i % kLanes, so global
 // access is coalesced and no lane reads another's local memory. Padding holds zeros.
 class Strip {
@@ -47,9 +56,10 @@ class Strip {
     }
     // Only the first and the last chunk hold rows that are not v's.
     const int top = j / kLanes, bottom = chunks_ - 1;
+    const auto inner = [&](int chunk) { return (packed + chunk * kLanes)[lane()]; };
     const auto edge = [&](int chunk) {
       const int i = row(chunk);
-      return i > j && i < rows_ ? packed[i] : one_if(i == j);
+      return i > j && i < rows_ ? inner(chunk) : one_if(i == j);
     };
     const Scalar v_top = edge(top), v_bottom = edge(bottom);
     // From the bottom up, so that a sum meets the large term of the implied 1 last.
@@ -58,7 +68,7 @@ class Strip {
         visit(bottom, v_bottom);
       }
       for (int chunk = bottom - 1; chunk > top; --chunk) {
-        visit(chunk, packed[row(chunk)]);
+        visit(chunk, inner(chunk));
       }
       visit(top, v_top);
     };
@@ -189,6 +199,12 @@ KERNEL void group_geqrf(RowBlocks<Scalar> args, LocalMemory<Scalar> memory) {
 KERNEL void group_orgqr(RowBlocks<Scalar> args, LocalMemory<Scalar> memory) {
   const Block a(args);
   const Strip strip(&memory[0], args.block_rows, a.rows);
+  // The first round reads every reflector, backwards, and would wait for each in turn.
+  for (int j = work_item().get_local_id(0); j < a.reflectors; j += work_item().get_local_range(0)) {
+    for (int i = j; i < a.rows; i += kCacheLine / sizeof(Scalar)) {
+      prefetch(a.column(j) + i);
+    }
+  }
   const int last_round = (a.columns - 1) / round_columns() * round_columns();
   for (int round = last_round; round >= 0; round -= round_columns()) {
     const int first = round + strip_offset();
