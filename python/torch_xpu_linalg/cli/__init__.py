@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("bench", "run")
+COMMANDS = ("bench", "run", "tune")
 
 
 class CommandError(Exception):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .. import _control
-from . import _build, _toolchain
+from . import _build, _toolchain, _tuning
 from ._paths import SetupError, cache_directory
 
 # By target: "xpu" or "host".
@@ -68,6 +68,7 @@ def open_library(target: str) -> Library:
 
 
 def activate(target: str, library: Library) -> None:
+    _tuning.load(target, library)
     _control.subscribe(library.follow)
     loaded[target] = library
 

@@ -2,10 +2,13 @@
 
 #include <ATen/native/xpu/Control.h>
 #include <ATen/native/xpu/Device.h>
+#include <c10/util/Exception.h>
 
 #include <array>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 namespace at::native::xpu {
 namespace {
@@ -26,11 +29,43 @@ constexpr Row kTable[] = {
     {"medium", {2, 1024}, {kNever, kNever, kNever}},
 };
 
-// Device, op, dtype and regime, by name.
-using Key = std::array<std::string, 4>;
+// What the tuning file holds. Routes are keyed by the names of the op, the dtype and the regime.
+struct Tuning {
+  std::string path, device;
+  std::map<std::array<std::string, 3>, Route> routes;
+  bool warned = false;
+};
 
 std::mutex mutex;
-std::map<Key, Route> tuned_routes;
+Tuning tuning;
+
+// The device is checked here rather than when the file is read, which must not start a GPU.
+std::optional<Route> tuned_route(qr::Op op, c10::ScalarType dtype, qr::Regime regime) {
+  std::unique_lock lock(mutex);
+  if (tuning.routes.empty()) {
+    return std::nullopt;
+  }
+  if (const std::string device = device_name(); device != tuning.device) {
+    if (!std::exchange(tuning.warned, true)) {
+      const std::string message = c10::str(
+          "Ignoring ", tuning.path, " on ", device, ": it was measured on ", tuning.device,
+          ". Run `python -m torch_xpu_linalg tune` again, or delete it.");
+      lock.unlock(); // A warning handler may call back into Python.
+      TORCH_WARN(message);
+    }
+    return std::nullopt;
+  }
+  const std::string dtype_name(c10::getDtypeNames(dtype).first);
+  const auto found = tuning.routes.find({name_of(op), dtype_name, name_of(regime)});
+  return found == tuning.routes.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string describe() {
+  const std::lock_guard lock(mutex);
+  return tuning.routes.empty() ? "the default table" : tuning.path + ", tuned on " + tuning.device;
+}
+
+TXL_DESCRIBE("QR routes", describe);
 
 } // namespace
 
@@ -44,31 +79,31 @@ const char* name_of(qr::Regime regime) {
 }
 
 Route route_for(qr::Op op, c10::ScalarType dtype, qr::Regime regime) {
-  if (const std::lock_guard lock(mutex); !tuned_routes.empty()) {
-    const std::string dtype_name(c10::getDtypeNames(dtype).first);
-    const Key key{device_name(), name_of(op), dtype_name, name_of(regime)};
-    if (const auto found = tuned_routes.find(key); found != tuned_routes.end()) {
-      return found->second;
-    }
-  }
   const Row& row = kTable[static_cast<int>(regime)];
-  return kIsHostDevice ? row.host[static_cast<int>(op)] : row.gpu;
+  return tuned_route(op, dtype, regime)
+      .value_or(kIsHostDevice ? row.host[static_cast<int>(op)] : row.gpu);
 }
 
-TXL_API void txl_clear_tuned_routes() {
+// Null if there is no device.
+TXL_API const char* txl_device_name() {
+  std::string name;
+  return error_of([&] { name = device_name(); }) ? nullptr : hand_over(name);
+}
+
+// Drops the tuned routes, and names the source of those that follow.
+TXL_API void txl_reset_tuning(const char* path, const char* device) {
   const std::lock_guard lock(mutex);
-  tuned_routes.clear();
+  tuning = {path, device, {}};
 }
 
 TXL_API void txl_add_tuned_route(
-    const char* device,
     const char* op,
     const char* dtype,
     const char* regime,
     int64_t min_batch,
     int64_t max_reflectors) {
   const std::lock_guard lock(mutex);
-  tuned_routes[{device, op, dtype, regime}] = {min_batch, max_reflectors, true};
+  tuning.routes[{op, dtype, regime}] = {min_batch, max_reflectors, true};
 }
 
 } // namespace at::native::xpu

@@ -5,6 +5,7 @@
 #include <ATen/native/xpu/EmbeddedSources.h>
 #include <ATen/native/xpu/sycl/DiskCache.h>
 
+#include <atomic>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -74,7 +75,7 @@ Program build(
   for (const auto& define : defines) {
     options.push_back("-D" + define);
   }
-  const CacheEntry entry(file, cache_key(file, options));
+  const CacheEntry entry(file + "," + c10::Join(",", defines), cache_key(file, options));
   std::optional<Bytes> spirv = entry.read();
   if (!spirv) {
     spirv = compile_to_spirv(queue, file, options);
@@ -135,6 +136,8 @@ struct DeviceState {
 };
 
 std::mutex states_mutex;
+std::atomic<bool> compiler_hidden{false};
+std::atomic<int64_t> launches{0};
 
 // PyTorch keeps one context for each device. Leaked, as the runtime may be gone at exit.
 DeviceState& state_of(const sycl::queue& queue) {
@@ -178,6 +181,10 @@ const sycl::kernel& kernel(
 }
 
 const std::string& unavailable_reason(const sycl::queue& queue) {
+  if (compiler_hidden) {
+    static const std::string hidden = "this SYCL runtime cannot compile kernels: hidden by a test";
+    return hidden;
+  }
   DeviceState& state = state_of(queue);
   // A runtime may claim to compile SYCL and then fail, so try it.
   std::call_once(state.probed, [&] {
@@ -198,10 +205,21 @@ void launch_bytes(
   TORCH_CHECK(
       grid.groups <= std::numeric_limits<int32_t>::max(), "the input needs ", grid.groups,
       " work-groups, more than one launch can hold; split the batch");
+  ++launches;
   queue.submit([&](sycl::handler& handler) {
     set_arguments(handler, arguments, size, grid.local_bytes);
     handler.parallel_for(sycl::nd_range<1>(grid.groups * grid.group_size, grid.group_size), kernel);
   });
+}
+
+// For tests: stands in for a runtime without the compiler.
+TXL_API void txl_hide_compiler(bool hidden) {
+  compiler_hidden = hidden;
+}
+
+// For tests: how many kernels this process has launched.
+TXL_API int64_t txl_kernel_launches() {
+  return launches;
 }
 
 } // namespace at::native::xpu::rtc

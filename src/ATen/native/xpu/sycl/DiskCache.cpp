@@ -4,6 +4,8 @@
 #include <c10/util/Exception.h>
 #include <c10/util/hash.h>
 
+#include <algorithm>
+#include <cctype>
 #include <fstream>
 #include <iterator>
 #include <random>
@@ -16,10 +18,10 @@ fs::path kernel_cache_directory() {
   return fs::path(cache_directory()) / "kernels";
 }
 
-CacheEntry::CacheEntry(const std::string& file, const std::string& key)
-    : path_(
-          kernel_cache_directory() /
-          (fs::path(file).stem().string() + "-" + c10::sha1(key).str() + ".bin")) {}
+CacheEntry::CacheEntry(std::string label, const std::string& key) {
+  std::ranges::replace_if(label, [](unsigned char c) { return !std::isalnum(c); }, '_');
+  path_ = kernel_cache_directory() / (label.substr(0, 100) + "-" + c10::sha1(key).str());
+}
 
 // An entry is a line with the checksum of the rest: drivers crash on damaged SPIR-V.
 std::optional<Bytes> CacheEntry::read() const {

@@ -15,8 +15,8 @@ std::filesystem::path kernel_cache_directory();
 
 class CacheEntry {
  public:
-  // `key` holds all that the contents depend on; `file` only makes the entry's name readable.
-  CacheEntry(const std::string& file, const std::string& key);
+  // `key` holds all that the contents depend on; `label` only makes the entry's name readable.
+  CacheEntry(std::string label, const std::string& key);
 
   // Nothing if the entry is missing or damaged.
   std::optional<Bytes> read() const;

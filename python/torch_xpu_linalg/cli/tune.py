@@ -1,0 +1,134 @@
+"""Time our SYCL kernels against oneMKL on this device, and save where each is faster.
+
+Later processes route by the saved file. Run it while the device is otherwise idle.
+"""
+
+import argparse
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+
+import torch
+
+from .. import _devices
+from ..benchmark.measure import measure_row
+from ..benchmark.rows import Row
+from ..xpu import SetupError, _library, _tuning
+from ..xpu._tuning import Route
+from . import CommandError
+from ._device_option import chosen_device
+
+Size = tuple[int, int]
+# Whether our kernels win on a batch of this size; None if, on this device, it is another regime's.
+Contest = Callable[[int, Size], bool | None]
+
+# Rising sizes for each regime. Where the regimes meet depends on the device and the dtype.
+SIZES: dict[str, Sequence[Size]] = {
+    "tiny": [(3, 3), (8, 8), (14, 14)],
+    "small": [(64, 16), (32, 32), (64, 64), (128, 128)],
+    "tall": [(8192, 16), (8192, 64), (8192, 256)],
+    "medium": [(256, 256), (512, 512), (1024, 1024)],
+}
+# These regimes end by themselves. In the others oneMKL keeps what is larger than we timed.
+BOUNDED = ("tiny", "small")
+
+_MOST_MATRICES = 4096
+_BATCH_STEP = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", choices=("xpu", "host"), help="default: an Intel GPU if present, else host")
+    add("--op", action="append", choices=_tuning.OPS, help="repeatable (default: all)")
+    add("--dtype", action="append", choices=_tuning.DTYPES, help="repeatable (default: all)")
+    add("--regime", action="append", choices=_tuning.REGIMES, help="repeatable (default: all)")
+    add("--elements", type=int, default=2**22, help="in the largest batch (default: %(default)s)")
+    add("--budget", type=float, default=0.05, help="seconds of repeats a timing (default: 0.05)")
+    add("--reset", action="store_true", help="delete the saved file, and stop")
+
+
+def main(args: argparse.Namespace) -> int:
+    args.device = args.device or ("xpu" if torch.xpu.is_available() else "host")
+    path = _tuning.path_for(args.device)
+    try:
+        if args.reset:
+            path.unlink(missing_ok=True)
+            print(f"No tuning file at {path}: the default routes apply.")
+        else:
+            _tune(args)
+    except (OSError, SetupError) as error:
+        raise CommandError(str(error)) from error
+    return 0
+
+
+def _tune(args: argparse.Namespace) -> None:
+    device = chosen_device(args)
+    library = _library.for_device(device)
+    name, path = library.text("txl_device_name"), _tuning.path_for(args.device)
+    routes: dict[tuple[str, str, str], Route] = {}
+    with suppress(OSError, ValueError):
+        tuned_on, earlier = _tuning.read(path)
+        routes = {(old.op, old.dtype, old.regime): old for old in earlier if tuned_on == name}
+
+    print(_devices.name_of(device), flush=True)
+    for dtype in args.dtype or _tuning.DTYPES:
+        if not _devices.supports(device, getattr(torch, dtype)):
+            print(f"{dtype}: this device has no double precision")
+            continue
+        for op, regime in itertools.product(args.op or _tuning.OPS, args.regime or SIZES):
+            contest = cache(partial(_contest, device, op, dtype, regime, args.budget))
+            if bounds := find_bounds(regime, contest, args.elements):
+                routes[op, dtype, regime] = Route(op, dtype, regime, *bounds)
+                print(f"{op} {dtype:10} {regime:6}  {_in_words(*bounds)}", flush=True)
+    _tuning.write(path, name, list(routes.values()))
+    _tuning.load(args.device, library)
+    print(f"Saved to {path}")
+
+
+def find_bounds(regime: str, contest: Contest, elements: int) -> tuple[int, int | None] | None:
+    """A route's ``min_batch`` and ``max_reflectors``, or None if no size was in the regime.
+
+    Our kernels do best on many small matrices. So grow the size, in full batches, until they lose;
+    then shrink the batch at the last size where they won.
+    """
+
+    def full_batch(size: Size) -> int:
+        return max(1, min(_MOST_MATRICES, elements // (size[0] * size[1])))
+
+    largest, lost = None, False
+    for size in SIZES[regime]:
+        won = contest(full_batch(size), size)
+        if lost := won is False:
+            break
+        largest = size if won else largest
+    if largest is None:
+        return (1, 0) if lost else None
+
+    batch = full_batch(largest)
+    while batch > 1 and contest(smaller := max(1, batch // _BATCH_STEP), largest):
+        batch = smaller
+    return batch, None if regime in BOUNDED and not lost else min(largest)
+
+
+def _contest(
+    device: torch.device, op: str, dtype: str, regime: str, budget: float, batch: int, size: Size
+) -> bool | None:
+    workload = f"ormqr_{size[1]}" if op == "ormqr" else op
+    row = Row("tune", workload, f"{batch}x{size[0]}x{size[1]}", dtype)
+    ours, theirs = measure_row(row, device, ["sycl", "onemkl"], budget).values()
+    if ours.ms is None:
+        raise CommandError(f"our kernels failed on {row.label}: {ours.failure}")
+    if f": {regime} matrices" not in ours.reasons[0]:
+        return None
+    if not ours.accurate:
+        print(f"{row.label}: our kernels are over the accuracy gate; report it", file=sys.stderr)
+    return ours.accurate and (theirs.ms is None or ours.ms < theirs.ms)
+
+
+def _in_words(min_batch: int, max_reflectors: int | None) -> str:
+    if max_reflectors == 0:
+        return "oneMKL"
+    most = "" if max_reflectors is None else f", with up to {max_reflectors} reflectors"
+    return f"SYCL for batches of {min_batch} or more{most}"
