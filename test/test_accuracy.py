@@ -1,5 +1,7 @@
 """The gate itself: LAPACK passes it on every test input, and wrong factors do not."""
 
+from fractions import Fraction
+
 import pytest
 import torch
 
@@ -83,3 +85,10 @@ def test_a_cpu_call_is_not_taken_for_ours():
 
 def test_fresh_allocations_hold_nan():
     assert torch.empty(5).isnan().all()
+
+
+def test_orthogonality_is_exact_for_a_long_float64_sum():
+    q = torch.full((30_000, 1), 30_000**-0.5, dtype=torch.float64)
+    exact = abs(30_000 * Fraction(q[0, 0].item()) ** 2 - 1)
+    measured = accuracy.qr_errors(q, q, q.new_ones(1, 1)).orthogonality.item()
+    assert measured == pytest.approx(float(exact), abs=1e-17)

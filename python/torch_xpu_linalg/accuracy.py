@@ -48,11 +48,14 @@ def qr_errors(a: Tensor, q: Tensor, r: Tensor) -> Errors:
 
 
 def geqrf_errors(a: Tensor, packed: Tensor, tau: Tensor) -> Errors:
-    """The errors of ``torch.geqrf``'s result, whose Q stock PyTorch forms in double precision."""
+    """The errors of ``torch.geqrf``'s result."""
     k = tau.shape[-1]
-    packed = widen(packed)
-    with disabled():
-        q = torch.linalg.householder_product(packed[..., :k], widen(tau))
+    if torch.finfo(a.dtype).bits == 64:
+        # There is no wider type to form Q in, and stock's own error would count against geqrf.
+        q = torch.linalg.householder_product(packed[..., :k], tau)
+    else:
+        with disabled():
+            q = torch.linalg.householder_product(widen(packed[..., :k]), widen(tau))
     return qr_errors(a, q, packed[..., :k, :].triu())
 
 
@@ -65,6 +68,10 @@ def _parts(x: Tensor) -> Tensor:
     return torch.view_as_real(x) if x.is_complex() else x.unsqueeze(-1)
 
 
+def _from_parts(parts: Tensor) -> Tensor:
+    return torch.view_as_complex(parts.contiguous()) if parts.shape[-1] == 2 else parts.squeeze(-1)
+
+
 def _backward_error(a: Tensor, q: Tensor, r: Tensor) -> Tensor:
     width = max(a.shape[-1], q.shape[-1])
     a_blocks, q_blocks = _row_blocks(a, width), _row_blocks(q, width)
@@ -74,8 +81,7 @@ def _backward_error(a: Tensor, q: Tensor, r: Tensor) -> Tensor:
     peak = peak.masked_fill(peak == 0, 1)
 
     def scaled(x: Tensor) -> Tensor:
-        parts = _parts(widen(x)) / peak
-        return torch.view_as_complex(parts.contiguous()) if x.is_complex() else parts.squeeze(-1)
+        return _from_parts(_parts(widen(x)) / peak)
 
     r = scaled(r)
     residual = size = peak.new_zeros(())
@@ -89,8 +95,15 @@ def _backward_error(a: Tensor, q: Tensor, r: Tensor) -> Tensor:
 
 def _orthogonality(q: Tensor) -> Tensor:
     k = q.shape[-1]
-    blocks = map(widen, _row_blocks(q, k))
-    first = next(blocks)
-    gram = sum((block.mH @ block for block in blocks), start=first.mH @ first)
+    gram = correction = widen(q.new_zeros(()))
+    for block in map(widen, _row_blocks(q, k)):
+        if torch.finfo(q.dtype).bits == 64:
+            # A long float64 sum of one sign is off by hundreds of eps, which would drown what we
+            # measure. With entries rounded to 25 bits it is exact, and the remainder is tiny.
+            rounded = _from_parts((_parts(block) * 2**25).round() / 2**25)
+            remainder, block = block - rounded, rounded
+            cross = (rounded + remainder / 2).mH @ remainder
+            correction = correction + cross + cross.mH
+        gram = gram + block.mH @ block
     gram.diagonal(dim1=-2, dim2=-1).sub_(1)
-    return torch.linalg.matrix_norm(gram) / math.sqrt(k)
+    return torch.linalg.matrix_norm(gram + correction) / math.sqrt(k)
