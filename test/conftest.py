@@ -1,7 +1,32 @@
+import os
+from pathlib import Path
+
 import pytest
 import torch
 
+import torch_xpu_linalg as txl
+from torch_xpu_linalg import _devices
+
 pytest.register_assert_rewrite("support")
+from support import QR_BACKENDS  # noqa: E402
+
+
+def pytest_configure():
+    # Child processes test the same copy of the package.
+    paths = [str(Path(txl.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    # Idle OpenMP threads spin, which starves the other workers and the host device's threads.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("gpu"):
+        kind, needed = _devices.best_kind(), mark.kwargs.get("gib", 0)
+        if kind == "host":
+            pytest.skip("needs a GPU")
+        if torch.get_device_module(kind).get_device_properties(0).total_memory < needed * 2**30:
+            pytest.skip(f"needs a GPU with {needed} GiB")
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +36,20 @@ def nan_filled_allocations():
     torch._C._set_deterministic_algorithms(True, warn_only=True)
     yield
     torch._C._set_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def device(request):
+    """A real XPU, else a CUDA device, else the host device."""
+    device = _devices.open_device(_devices.best_kind())
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if not _devices.supports(device, parameters.get("dtype", torch.float32)):
+        pytest.skip("this GPU has no double precision")
+    return device
+
+
+@pytest.fixture(params=QR_BACKENDS)
+def backend(request, device):
+    """Runs a test once for each back end that the table lists for ``device``, forcing it."""
+    with txl.use_backend(request.param):
+        yield request.param

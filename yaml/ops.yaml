@@ -3,23 +3,29 @@
 #   overloads   "default" is the unnamed one
 #   dtypes      of the main input
 #   backends    for each half, the back ends that can serve the op
+#   extra       the optional extra that the op needs, if any
 
 linalg_qr:
   overloads: [default, out]
-  dtypes: &lapack [float32, float64, complex64, complex128]
+  dtypes: &floating [float32, float64, complex64, complex128, bfloat16, float16]
   backends: &qr {xpu: [onemkl, sycl], cuda: [triton]}
 
 geqrf:
   overloads: [default, a]
-  dtypes: *lapack
+  dtypes: *floating
   backends: *qr
 
 linalg_householder_product:  # torch.orgqr is its alias
   overloads: [default, out]
-  dtypes: *lapack
+  dtypes: *floating
   backends: *qr
 
 ormqr:
   overloads: [default, out]
-  dtypes: *lapack
+  dtypes: *floating
+  backends: *qr
+
+linalg_lstsq:  # the default overload is PyTorch's composite, which calls this one
+  overloads: [out]
+  dtypes: [float32, float64, complex64, complex128]
   backends: *qr

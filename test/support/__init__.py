@@ -1,6 +1,6 @@
 """What the tests of both halves share: inputs, the accuracy gate, and proof of who ran."""
 
-from .checks import assert_gate, assert_geqrf_gate, assert_matches_cpu, ran_on
+from .checks import QR_BACKENDS, assert_gate, assert_geqrf_gate, assert_matches_cpu, ran_on
 from .known_answers import KNOWN_ANSWERS, KnownAnswer
 from .matrices import DTYPES, FAMILIES, LAYOUTS, make, name_of, randn, well_conditioned
 
@@ -9,6 +9,7 @@ __all__ = [
     "FAMILIES",
     "KNOWN_ANSWERS",
     "LAYOUTS",
+    "QR_BACKENDS",
     "KnownAnswer",
     "assert_gate",
     "assert_geqrf_gate",

@@ -5,7 +5,11 @@ from contextlib import contextmanager
 import torch
 
 import torch_xpu_linalg as txl
+from torch_xpu_linalg._devices import best_kind
+from torch_xpu_linalg._table import half_of, read_ops
 from torch_xpu_linalg.accuracy import error_bound, geqrf_errors, qr_errors
+
+QR_BACKENDS = read_ops()["linalg_qr"].backends[half_of(best_kind())]
 
 
 @contextmanager

@@ -48,11 +48,15 @@ def measure_row(
         try:
             if where not in workloads:
                 workloads[where] = prepare(row, where)
-            with _serving(name):
-                results[name] = _measure(workloads[where], name in BASELINES, where, budget)
+            results[name] = measure(workloads[where], name, where, budget)
         except RuntimeError as error:
             results[name] = Measurement(failure=str(error).strip().partition("\n")[0])
     return results
+
+
+def measure(workload: Workload, contender: str, device: torch.device, budget: float) -> Measurement:
+    with _serving(contender):
+        return _measure(workload, contender in BASELINES, device, budget)
 
 
 def _serving(contender: str) -> AbstractContextManager[None]:

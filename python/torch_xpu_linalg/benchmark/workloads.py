@@ -5,7 +5,6 @@ To add an op, write a function like those here, list it in ``WORKLOADS``, and gi
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -61,9 +60,7 @@ def _distance(results: Sequence[Tensor], references: Sequence[Tensor]) -> dict[s
     return {"from float64": torch.stack(distances).max().item()}
 
 
-def _qr(inputs: Inputs, mode: str) -> Workload:
-    a = inputs.randn()
-
+def qr_workload(a: Tensor, mode: str = "reduced") -> Workload:
     def errors(result: Any) -> dict[str, float]:
         q = torch.linalg.qr(a).Q if mode == "r" else result.Q
         return _worst(qr_errors(a, q, result.R))
@@ -138,9 +135,9 @@ def _qr_many(inputs: Inputs) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
-    "qr": partial(_qr, mode="reduced"),
-    "qr_r": partial(_qr, mode="r"),
-    "qr_complete": partial(_qr, mode="complete"),
+    "qr": lambda inputs: qr_workload(inputs.randn()),
+    "qr_r": lambda inputs: qr_workload(inputs.randn(), "r"),
+    "qr_complete": lambda inputs: qr_workload(inputs.randn(), "complete"),
     "geqrf": _geqrf,
     "orgqr": _orgqr,
     "ormqr": _ormqr,

@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("bench", "run", "tune")
+COMMANDS = ("demo", "doctor", "build", "verify", "bench", "tune", "run")
 
 
 class CommandError(Exception):

@@ -8,11 +8,11 @@ from .. import _devices
 from . import CommandError
 
 
-def add_device_option(parser: argparse.ArgumentParser) -> None:
+def add_device_option(
+    parser: argparse.ArgumentParser, default: str = "the first of these that is present"
+) -> None:
     parser.add_argument(
-        "--device",
-        choices=_devices.KINDS,
-        help="host is SYCL on the CPU (default: the first of these that is present)",
+        "--device", choices=_devices.KINDS, help=f"host is SYCL on the CPU (default: {default})"
     )
 
 

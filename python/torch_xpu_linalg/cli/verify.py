@@ -1,0 +1,125 @@
+"""Prove, in a fresh process, that each overload runs on our kernels with no CPU fallback.
+
+Each overload in the table of ops is called in each of its dtypes, and its result is compared with
+the CPU's. Exits with 1 unless all of them pass.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import warnings
+from contextlib import nullcontext
+
+import torch
+
+import torch_xpu_linalg as txl
+
+from .. import _devices
+from .._table import Op, half_of, read_ops
+from . import CommandError
+from ._device_option import add_device_option, chosen_device
+from ._import_option import add_import_option, import_modules
+from ._verify_cases import CASES
+
+# The wordings of torch-xpu-ops: from its boxed fallback, in debug mode and not, and from its stubs.
+FALLBACK_WARNING = re.compile("falling back to run on the CPU|fallback from XPU|CPU fallback")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ops", nargs="*", metavar="OP", help="check these ops of the table alone")
+    add_device_option(parser)
+    add_import_option(parser)
+    parser.add_argument(
+        "--disabled", action="store_true", help="turn the plugin off, to see what stock torch does"
+    )
+    parser.add_argument("--in-process", action="store_true", help=argparse.SUPPRESS)
+
+
+def main(args: argparse.Namespace) -> int:
+    if unknown := set(args.ops) - set(read_ops()):
+        raise CommandError(f"unknown op {min(unknown)!r}; the table has {', '.join(read_ops())}")
+    if args.in_process:
+        return _verify(args)
+    # The variable must be set before torch loads, and a crash must be reported like any failure.
+    command = [sys.executable, "-m", txl.__name__, "verify", "--in-process", *args.ops]
+    command += [f"--device={args.device}"] if args.device else []
+    command += [f"--import={name}" for name in args.modules]
+    command += ["--disabled"] if args.disabled else []
+    status = subprocess.run(
+        command, env=os.environ | {"PYTORCH_DEBUG_XPU_FALLBACK": "1"}
+    ).returncode
+    if status < 0:
+        raise CommandError(f"the check was killed by signal {-status}")
+    return status
+
+
+def _verify(args: argparse.Namespace) -> int:
+    device = chosen_device(args)
+    import_modules(args)
+    if args.disabled:
+        txl.disable()
+    torch.set_warn_always(True)
+    half = half_of(_devices.kind_of(device))
+    ops = [read_ops()[name] for name in args.ops or read_ops()]
+    overloads = [(op, name) for op in ops if half in op.backends for name in op.overloads]
+    print(f"{_devices.name_of(device)}, torch {torch.__version__}")
+
+    failed = absent = 0
+    for op, overload in overloads:
+        name = f"{op.name}.{overload}"
+        print(f"{name:36}", end="", flush=True)
+        if op.extra and name not in getattr(txl, half).registered_overloads() and not args.ops:
+            print(f"absent  needs the extra `{op.extra}`")
+            absent += 1
+            continue
+        backends, problems = check_overload(op, overload, device)
+        failed += bool(problems)
+        print(f"FAILED  {'; '.join(problems)}" if problems else f"ok      {', '.join(backends)}")
+    checked = len(overloads) - absent
+    print(f"{checked - failed} of {checked} overloads ran on our kernels with no CPU fallback.")
+    return 1 if failed or not checked else 0
+
+
+def check_overload(op: Op, overload: str, device: torch.device) -> tuple[list[str], list[str]]:
+    """The back ends that served an overload, and what went wrong."""
+    backends: set[str] = set()
+    problems: list[str] = []
+    if f"{op.name}.{overload}" in txl.xpu.displaced():
+        problems.append("another library took it over; enable() takes it back")
+    for dtype in op.dtypes:
+        if _devices.supports(device, dtype):
+            try:
+                problems += _check_call(op, overload, dtype, device, backends)
+            except (RuntimeError, AssertionError) as error:
+                problems.append(f"{dtype}: {' '.join(str(error).split())[:160]}")
+    return sorted(backends), list(dict.fromkeys(problems))
+
+
+def _check_call(
+    op: Op, overload: str, dtype: torch.dtype, device: torch.device, backends: set[str]
+) -> list[str]:
+    case = CASES[op.name](dtype)
+    call = case.bind(getattr(getattr(torch.ops.aten, op.name), overload), device)
+    on_host = _devices.kind_of(device) == "host"
+    with (
+        txl.trace() as calls,
+        txl.xpu.cpu_fallbacks() if on_host else nullcontext([]) as fallbacks,
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        result = call()
+        torch.get_device_module(device).synchronize()
+
+    served = {call.backend for call in calls if call.op == op.name}
+    backends |= served
+    problems = [] if served else ["no kernel of ours ran"]
+    problems += [f"left to stock: {call.reason}" for call in calls if call.backend == "stock"]
+    # The host device has no kernels for ordinary ops such as triu, which every GPU has.
+    problems += [
+        f"{name} fell back to the CPU" for name in fallbacks if name.split(".")[0] in case.watched
+    ]
+    problems += [str(w.message) for w in caught if FALLBACK_WARNING.search(str(w.message))]
+    case.compare(result)
+    return problems

@@ -1,0 +1,119 @@
+"""``bench`` and its report: what they record, never how fast anything is."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from support import QR_BACKENDS
+from torch_xpu_linalg._devices import KINDS
+from torch_xpu_linalg.benchmark import measure
+from torch_xpu_linalg.benchmark.rows import Row, parse_shape, parse_shape_list, standard_rows
+from torch_xpu_linalg.benchmark.workloads import Workload, prepare
+from torch_xpu_linalg.cli import main
+
+QR_OPS = ["qr", "qr_r", "qr_complete", "geqrf", "orgqr", "ormqr_3", "orgqr_backward", "lstsq_2"]
+SMALL_ROWS = [
+    *(Row("test", op, "5x14x7", "float32") for op in QR_OPS),
+    Row("test", "qr_many", "2x8x8+3x4-9x5", "float32"),
+]
+
+
+def bench(tmp_path, *argv):
+    path = tmp_path / "run.json"
+    status = main(["bench", "--budget", "0", "--json", str(path), *argv])
+    return status, json.loads(path.read_text())
+
+
+def test_standard_rows_are_well_formed():
+    rows = standard_rows(None)
+    assert len({row.label for row in rows}) == len(rows)
+    assert sum(row.group == "sweep" for row in rows) >= 60
+    assert all(0 < len(standard_rows(kind)) <= len(rows) for kind in KINDS)
+    for row in rows:
+        assert (parse_shape_list if row.op == "qr_many" else parse_shape)(row.shape)
+        assert isinstance(getattr(torch, row.dtype), torch.dtype)
+
+
+def test_shape_lists():
+    shapes = parse_shape_list("2x8x8+50x4-6x5")
+    assert shapes[:2] == [(8, 8)] * 2
+    assert len(shapes) == 52
+    assert set(shapes[2:]) == {(4, 5), (5, 5), (6, 5)}
+
+
+@pytest.mark.parametrize("row", SMALL_ROWS, ids=lambda row: row.op)
+def test_each_workload_tells_right_from_wrong(device, row):
+    results = measure.measure_row(row, device, [QR_BACKENDS[0], "stock", "cpu"], budget=0)
+    assert [result.backends for result in results.values()] == [QR_BACKENDS[:1], [], []]
+    assert all(result.accurate and result.ms > 0 for result in results.values())
+
+    workload = prepare(row, device)
+    output = workload.call()
+    for tensor in torch.utils._pytree.tree_leaves(output):
+        if tensor.is_floating_point():
+            tensor *= 1.01
+    assert max(workload.errors(output).values()) > workload.bound
+
+
+def test_workspace_leaves_out_inputs_and_outputs(device):
+    def call():
+        scratch = torch.empty(3 * 2**18, device=device)
+        return scratch.new_empty(2**17)
+
+    result = measure.measure(Workload(call, lambda _: {}, 0), "default", device, budget=0)
+    assert result.workspace_mib == pytest.approx(3, abs=0.01)
+
+
+def test_slow_calls_are_not_repeated(monkeypatch):
+    monkeypatch.setattr(measure, "_time", lambda call, synchronize: (5.0, call()))
+    workload = Workload(list, lambda _: {}, 0)
+    result = measure.measure(workload, "cpu", torch.device("cpu"), budget=0.1)
+    assert (result.calls, result.ms) == (1, 5000)
+
+
+def test_own_shape_to_json_to_report(device, tmp_path, monkeypatch, capsys):
+    status, run = bench(tmp_path, "--shape", "5x14x7", "--op", "geqrf", "--dtype", "complex64")
+    assert status == 0
+    assert "custom/geqrf/5x14x7/complex64" in capsys.readouterr().out
+    ours, baseline = run["rows"][0]["results"].values()
+    assert set(ours["errors"]) == set(baseline["errors"]) == {"backward", "orthogonality"}
+
+    report = Path(__file__).parents[1] / "benchmarks" / "report.py"
+    monkeypatch.setattr(sys, "argv", ["", f"--results={tmp_path}", f"--docs={tmp_path}"])
+    runpy.run_path(str(report), run_name="__main__")
+    page = (tmp_path / "results.md").read_text()
+    assert run["device"] in page
+    assert f"{ours['errors']['backward']:.1e}" in page
+    assert "geqrf 5×14×7 complex64" in (tmp_path / "results-run.svg").read_text()
+
+
+def test_a_back_end_that_cannot_serve_fails_the_run(device, tmp_path):
+    status, run = bench(tmp_path, "--shape", "4x4", "--compare", "onednn,stock", "--no-stock")
+    assert status == 1
+    assert list(run["rows"][0]["results"]) == ["onednn"]
+    assert "onednn" in run["rows"][0]["results"]["onednn"]["failure"]
+
+
+def test_patterns_filter_rows(capsys):
+    assert main(["bench", "--device", "cuda", "--list", "^board", "/65536x8/"]) == 0
+    labels = capsys.readouterr().out.split()
+    assert [label.split("/")[0] for label in labels] == ["board"] * 7 + ["tall"]
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["nothing"], "no row"),
+        (["("], "bad pattern"),
+        (["--shape", "12"], "two or more positive sizes"),
+        (["--shape", "4x4", "--op", "svd"], "unknown op 'svd'"),
+        (["--shape", "4x4", "--json", "missing/run.json"], "cannot write"),
+    ],
+)
+def test_mistakes_are_named(device, argv, message, capsys):
+    assert main(["bench", *argv]) == 1
+    assert message in capsys.readouterr().err

@@ -1,0 +1,93 @@
+"""``verify`` passes with the plugin on, and each thing that it watches for makes it fail."""
+
+import re
+import warnings
+
+import pytest
+import torch
+
+import torch_xpu_linalg as txl
+from torch_xpu_linalg import _devices
+from torch_xpu_linalg._table import half_of, read_ops
+from torch_xpu_linalg.cli import main
+from torch_xpu_linalg.cli._verify_cases import CASES, Case
+from torch_xpu_linalg.cli.verify import check_overload
+
+GEQRF = read_ops()["geqrf"]
+
+
+def after_each_call(monkeypatch, effect):
+    """Passes the result of each call that ``verify`` makes through ``effect``."""
+    bind = Case.bind
+
+    def spoiled(case, overload, device):
+        call = bind(case, overload, device)
+        return lambda: effect(call())
+
+    monkeypatch.setattr(Case, "bind", spoiled)
+
+
+def test_every_op_has_a_case():
+    assert set(CASES) == set(read_ops())
+
+
+def test_passes_for_every_overload(device, capfd):
+    assert main(["verify"]) == 0
+    out = capfd.readouterr().out
+    for op in read_ops().values():
+        for backends in filter(None, [op.backends.get(half_of(_devices.kind_of(device)))]):
+            verdict = f"ok +({'|'.join(backends)})" + ("|absent" if op.extra else "")
+            assert all(re.search(rf"{op.name}\.{name} +({verdict})", out) for name in op.overloads)
+
+
+def test_fails_with_the_plugin_disabled(device, capfd):
+    assert main(["verify", "--disabled", "geqrf", "linalg_qr"]) == 1
+    out = capfd.readouterr().out
+    assert out.count("FAILED  no kernel of ours ran") == 4
+    assert "0 of 4 overloads" in out
+    if _devices.kind_of(device) == "host":
+        assert "geqrf.a fell back to the CPU" in out
+
+
+def test_sees_a_call_left_to_stock(device):
+    with txl.use_backend("stock"):
+        _, problems = check_overload(GEQRF, "a", device)
+    assert any(problem.startswith("left to stock") for problem in problems)
+
+
+def test_sees_a_wrong_result(device, monkeypatch):
+    after_each_call(monkeypatch, lambda result: [1.1 * x for x in result])
+    _, problems = check_overload(GEQRF, "default", device)
+    assert len(problems) == sum(_devices.supports(device, dtype) for dtype in GEQRF.dtypes)
+    assert all("not close" in problem for problem in problems)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The operator 'aten::geqrf' on the XPU backend is falling back to run on the CPU.",
+        "Aten Op fallback from XPU to CPU happends.",
+        "geqrf is using CPU fallback implementation on XPU.",
+    ],
+)
+def test_sees_upstreams_fallback_warnings(device, monkeypatch, text):
+    after_each_call(monkeypatch, lambda result: warnings.warn(text, stacklevel=1) or result)
+    assert check_overload(GEQRF, "default", device)[1] == [text]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="only the XPU half is ever displaced")
+def test_sees_a_library_that_displaces_ours(device, tmp_path, monkeypatch, capfd):
+    (tmp_path / "usurper.py").write_text(
+        "import torch\n"
+        "library = torch.library.Library('aten', 'IMPL')\n"
+        "def geqrf(a): return tuple(x.to(a.device) for x in torch.geqrf(a.cpu()))\n"
+        f"library.impl('geqrf', geqrf, {torch._C._dispatch_key_for_device(device.type)!r})\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    assert main(["verify", "--import", "usurper", "geqrf"]) == 1
+    assert re.search(r"geqrf.default +FAILED  another library took it", capfd.readouterr().out)
+
+
+def test_unknown_op(capsys):
+    assert main(["verify", "svd"]) == 1
+    assert "unknown op 'svd'" in capsys.readouterr().err
