@@ -40,6 +40,10 @@ class Launcher {
     run("Group.cpp", "group_ormqr", grid, args);
   }
 
+  void copy_square(const SquareCopy<T>& args) const {
+    run("Group.cpp", "copy_square", {args.source.batch, limits.sub_groups * limits.lanes}, args);
+  }
+
   void unpack_reflectors(const Unpack<T>& args) const {
     run("Blocked.cpp", "unpack_reflectors", shares(args.v.batch, args.rows_above + args.v.rows),
         args);
@@ -63,16 +67,6 @@ class Launcher {
 
   void solve_coefficients(const Coefficients<T>& args) const {
     run("Blocked.cpp", "solve_coefficients", shares(args.w.batch, args.w.rows), args);
-  }
-
-  void factor_top(const Reconstruction<T>& args) const {
-    run("Reconstruct.cpp", "factor_top", {args.q.batch, round_up(args.q.columns, limits.lanes)},
-        args);
-  }
-
-  void finish_reflectors(const Reconstruction<T>& args) const {
-    run("Reconstruct.cpp", "finish_reflectors", {args.q.batch * args.q.columns, limits.lanes},
-        args);
   }
 
  private:

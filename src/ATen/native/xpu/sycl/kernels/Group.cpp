@@ -256,3 +256,14 @@ KERNEL void group_ormqr(Product<Scalar> args, LocalMemory<Scalar> memory) {
     strip.for_each(c, length, [&](int i, Scalar x) { entry(i, c) = conj_if(!args.left, x); });
   }
 }
+
+// A work-group takes a matrix.
+KERNEL void copy_square(SquareCopy<Scalar> args) {
+  const int n = args.source.columns;
+  for (int j = sub_group().get_group_linear_id(); j < n;
+       j += sub_group().get_group_linear_range()) {
+    for (int i = lane(); i < n; i += kLanes) {
+      args.target.column(group_index(), j)[i] = args.source.column(group_index(), j)[i];
+    }
+  }
+}

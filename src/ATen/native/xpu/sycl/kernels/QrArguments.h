@@ -80,9 +80,10 @@ struct Coefficients {
   bool forward;
 };
 
+// Copies the top square of tall matrices.
 template <typename T>
-struct Reconstruction {
-  Matrices<T> q, tau, r;
+struct SquareCopy {
+  Matrices<T> source, target;
 };
 
 } // namespace at::native::xpu::qr
