@@ -61,11 +61,11 @@ def test_each_workload_tells_right_from_wrong(device, row):
 
 def test_workspace_leaves_out_inputs_and_outputs(device):
     def call():
-        scratch = torch.empty(3 * 2**18, device=device)
-        return scratch.new_empty(2**17)
+        scratch = torch.empty(6 * 2**20, device=device)
+        return scratch.new_empty(2**21)
 
     result = measure.measure(Workload(call, lambda _: {}, 0), "default", device, budget=0)
-    assert result.workspace_mib == pytest.approx(3, abs=0.01)
+    assert result.workspace_mib == pytest.approx(24, abs=2)  # allocators round up
 
 
 def test_slow_calls_are_not_repeated(monkeypatch):

@@ -8,8 +8,15 @@ import torch_xpu_linalg as txl
 from torch_xpu_linalg._devices import best_kind
 from torch_xpu_linalg._table import half_of, read_ops
 from torch_xpu_linalg.accuracy import error_bound, geqrf_errors, qr_errors
+from torch_xpu_linalg.xpu._toolchain import installed_version
 
-QR_BACKENDS = read_ops()["linalg_qr"].backends[half_of(best_kind())]
+# The 2025 runtimes cannot compile our SYCL kernels.
+_OLD_RUNTIME = (installed_version("intel-sycl-rt") or "").startswith("2025")
+QR_BACKENDS = [
+    backend
+    for backend in read_ops()["linalg_qr"].backends[half_of(best_kind())]
+    if not (backend == "sycl" and _OLD_RUNTIME)
+]
 
 
 @contextmanager

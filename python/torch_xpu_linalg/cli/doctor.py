@@ -81,5 +81,5 @@ def _server(op: Op, overload: str, half: str) -> str:
     if half == "xpu" and txl.xpu.host_started():
         return f"{backends}, on the host device"
     if not torch.get_device_module(half).is_available():
-        return "no GPU"
+        return f"no GPU (else {backends})"
     return backends if name in getattr(txl, half).registered_overloads() else "stock"
