@@ -11,7 +11,18 @@ namespace at::native::xpu::mkl {
 namespace {
 
 namespace lapack = oneapi::mkl::lapack;
+namespace blas = oneapi::mkl::blas::column_major;
+using oneapi::mkl::diag;
+using oneapi::mkl::side;
 using oneapi::mkl::transpose;
+using oneapi::mkl::uplo;
+
+// Keeps MKL_BLAS_COMPUTE_MODE from lowering the precision.
+constexpr auto kFullPrecision = oneapi::mkl::blas::compute_mode::standard;
+
+// oneMKL has no strided batch ormqr. A call for each matrix serves batches up to about the number
+// of launches that apply_blocks() needs for one block.
+constexpr int64_t kMaxLoopedBatch = 8;
 
 template <typename scalar_t>
 using mkl_t = std::conditional_t<
@@ -60,7 +71,9 @@ T* zeroed(::sycl::queue& queue, const Tensor& scratch) {
 template <typename T>
 void apply_geqrf(::sycl::queue& queue, const Tensor& a, const Tensor& tau) {
   const int64_t batch = a.size(0), m = a.size(1), n = a.size(2), k = tau.size(1);
-  if (batch == 1) {
+  // The unbatched routine is less accurate on tall matrices: on the host device its backward error
+  // for 1500×9 ones is 114 eps, where the batched one's is 3.
+  if (batch == 1 && m <= n) {
     const int64_t size = lapack::geqrf_scratchpad_size<T>(queue, m, n, m);
     const Tensor scratch = scratchpad(a, size);
     lapack::geqrf(queue, m, n, data<T>(a), m, data<T>(tau), data<T>(scratch), size);
@@ -70,6 +83,65 @@ void apply_geqrf(::sycl::queue& queue, const Tensor& a, const Tensor& tau) {
   const Tensor scratch = scratchpad(a, size);
   lapack::geqrf_batch(
       queue, m, n, data<T>(a), m, m * n, data<T>(tau), k, batch, data<T>(scratch), size);
+}
+
+// C = alpha op(A) op(B) + beta C, on column-major batches or slices of them.
+template <typename T>
+void gemm(
+    ::sycl::queue& queue,
+    T alpha,
+    const Tensor& a,
+    transpose op_a,
+    const Tensor& b,
+    transpose op_b,
+    T beta,
+    const Tensor& c) {
+  const int64_t inner = a.size(op_a == transpose::nontrans ? 2 : 1);
+  blas::gemm_batch(
+      queue, op_a, op_b, c.size(1), c.size(2), inner, alpha, const_data<T>(a), a.stride(2),
+      a.stride(0), const_data<T>(b), b.stride(2), b.stride(0), beta, data<T>(c), c.stride(2),
+      c.stride(0), c.size(0), kFullPrecision);
+}
+
+// ormqr for a whole batch at once, a block of reflectors at a time. With D = diag(tau) and S the
+// strict upper triangle of VᴴV, a block's product is I - V T Vᴴ, where
+// T = (I + D S)⁻¹ D = D (I + S D)⁻¹. These forms don't divide by tau, which may be zero.
+template <typename T>
+void apply_blocks(
+    ::sycl::queue& queue,
+    const Tensor& a,
+    const Tensor& tau,
+    const Tensor& c,
+    bool left,
+    bool adjoint) {
+  constexpr int64_t kWidth = 32; // LAPACK's; the error grows with it
+  constexpr auto kPlain = transpose::nontrans;
+  const int64_t batch = c.size(0), k = tau.size(1), blocks = (k + kWidth - 1) / kWidth;
+  const auto matrices = [&](int64_t rows, int64_t columns) {
+    return at::empty({batch, columns, rows}, c.options()).mT();
+  };
+  const Tensor whole = c.as_strided(c.sizes(), {c.size(1) * c.size(2), 1, c.size(1)});
+  for (int64_t step = 0; step < blocks; ++step) {
+    const int64_t first = kWidth * (left == adjoint ? step : blocks - 1 - step);
+    const int64_t width = std::min(kWidth, k - first);
+    const Tensor v = matrices(a.size(1) - first, width);
+    v.copy_(a.slice(1, first).narrow(2, first, width)).mT().triu_(1).diagonal(0, 1, 2).fill_(1);
+    const Tensor d = (adjoint ? tau.conj() : tau).narrow(1, first, width).unsqueeze(left ? 2 : 1);
+    const Tensor target = whole.slice(left ? 1 : 2, first);
+    const Tensor gram = matrices(width, width);
+    const Tensor y = left ? matrices(width, c.size(2)) : matrices(c.size(1), width);
+
+    gemm<T>(queue, 1, v, kAdjoint<T>, v, kPlain, 0, gram);
+    gemm<T>(
+        queue, 1, left ? v : target, left ? kAdjoint<T> : kPlain, left ? target : v, kPlain, 0, y);
+    gram.mul_(d);
+    y.mul_(d);
+    blas::trsm_batch(
+        queue, left ? side::left : side::right, adjoint ? uplo::lower : uplo::upper, kPlain,
+        diag::unit, y.size(1), y.size(2), T(1), const_data<T>(gram), width, width * width,
+        data<T>(y), y.size(1), y.size(1) * y.size(2), batch, kFullPrecision);
+    gemm<T>(queue, -1, left ? v : y, kPlain, left ? y : v, left ? kPlain : kAdjoint<T>, 1, target);
+  }
 }
 
 template <typename T>
@@ -86,6 +158,14 @@ void apply_orgqr(::sycl::queue& queue, const Tensor& q, const Tensor& tau) {
         batch, zeroed<T>(queue, scratch), size);
     return;
   }
+  // Reflectors with tau = 0 make up the number. They cost work, which a batch repays unless its
+  // matrices are large and their true reflectors few.
+  if (batch > kMaxLoopedBatch && n <= std::max<int64_t>(2 * k, 256)) {
+    const Tensor padded = tau.new_zeros({batch, n});
+    padded.slice(1, 0, k).copy_(tau);
+    q.slice(2, k).zero_();
+    return apply_orgqr<T>(queue, q, padded);
+  }
   const int64_t size =
       REAL_OR_COMPLEX(orgqr_scratchpad_size<T>, ungqr_scratchpad_size<T>, queue, m, n, k, m);
   const Tensor scratch = scratchpad(q, size);
@@ -96,7 +176,6 @@ void apply_orgqr(::sycl::queue& queue, const Tensor& q, const Tensor& tau) {
   }
 }
 
-// oneMKL has no strided batch form of ormqr.
 template <typename T>
 void apply_ormqr(
     ::sycl::queue& queue,
@@ -106,15 +185,18 @@ void apply_ormqr(
     bool left,
     bool adjoint) {
   const int64_t batch = c.size(0), m = c.size(1), n = c.size(2), k = tau.size(1);
+  if (batch > kMaxLoopedBatch) {
+    return apply_blocks<T>(queue, a, tau, c, left, adjoint);
+  }
   const int64_t lda = a.size(1), stride_a = lda * a.size(2);
-  const auto side = left ? oneapi::mkl::side::left : oneapi::mkl::side::right;
+  const auto from = left ? side::left : side::right;
   const auto trans = adjoint ? kAdjoint<T> : transpose::nontrans;
   const int64_t size = REAL_OR_COMPLEX(
-      ormqr_scratchpad_size<T>, unmqr_scratchpad_size<T>, queue, side, trans, m, n, k, lda, m);
+      ormqr_scratchpad_size<T>, unmqr_scratchpad_size<T>, queue, from, trans, m, n, k, lda, m);
   const Tensor scratch = scratchpad(c, size);
   for (int64_t i = 0; i < batch; ++i) {
     REAL_OR_COMPLEX(
-        ormqr, unmqr, queue, side, trans, m, n, k, const_data<T>(a) + i * stride_a, lda,
+        ormqr, unmqr, queue, from, trans, m, n, k, const_data<T>(a) + i * stride_a, lda,
         const_data<T>(tau) + i * k, data<T>(c) + i * m * n, m, data<T>(scratch), size);
   }
 }
@@ -122,12 +204,10 @@ void apply_ormqr(
 template <typename T>
 void apply_trsm(::sycl::queue& queue, const Tensor& a, const Tensor& b, bool adjoint) {
   const int64_t lda = a.size(1), n = a.size(2), ldb = b.size(1), columns = b.size(2);
-  // The standard mode keeps MKL_BLAS_COMPUTE_MODE from lowering the precision.
-  oneapi::mkl::blas::column_major::trsm_batch(
-      queue, oneapi::mkl::side::left, oneapi::mkl::uplo::upper,
-      adjoint ? kAdjoint<T> : transpose::nontrans, oneapi::mkl::diag::nonunit, n, columns, T(1),
-      const_data<T>(a), lda, lda * n, data<T>(b), ldb, ldb * columns, b.size(0),
-      oneapi::mkl::blas::compute_mode::standard);
+  blas::trsm_batch(
+      queue, side::left, uplo::upper, adjoint ? kAdjoint<T> : transpose::nontrans, diag::nonunit, n,
+      columns, T(1), const_data<T>(a), lda, lda * n, data<T>(b), ldb, ldb * columns, b.size(0),
+      kFullPrecision);
 }
 
 // Calls `apply<T>(queue)` with oneMKL's type for `matrix`, and puts its errors in context.
