@@ -2,6 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/ResizeCommon.h>
 #include <ATen/native/TensorFactories.h>
@@ -192,6 +193,11 @@ Tensor& copy_(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
   return self;
 }
 
+// PyTorch's own CPU fallback, which stock XPU uses, writes its results back with this.
+Tensor copy_from_and_resize(const Tensor& source, const Tensor& destination) {
+  return destination.resize_(source.sizes()).copy_(source);
+}
+
 // Registrations last as long as the process.
 torch::Library& library(const char* name_space, DispatchKey key) {
   return *new torch::Library(torch::Library::IMPL, name_space, key, __FILE__, __LINE__);
@@ -210,6 +216,7 @@ void register_ops() {
   dense.impl("_efficientzerotensor", zero_tensor);
   dense.impl("resize_", resize_);
   dense.impl("copy_", copy_);
+  dense.impl("_copy_from_and_resize", copy_from_and_resize);
   // The fallback could serve views, but would wait for the queue.
   dense.impl("as_strided", at::native::as_strided_tensorimpl);
   dense.impl("view", at::native::view);
@@ -227,6 +234,15 @@ void register_ops() {
   nested.impl("_nested_tensor_size", at::native::_nested_tensor_size);
   nested.impl("_nested_tensor_strides", at::native::_nested_tensor_strides);
   nested.impl("_nested_tensor_storage_offsets", at::native::_nested_tensor_storage_offsets);
+  // A composite kernel for dense tensors would otherwise win over the fallback.
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const auto& name : dispatcher.getRegistrationsForDispatchKey(DispatchKey::NestedTensorCPU)) {
+    const auto op = dispatcher.findOp(name);
+    if (name.name.starts_with("aten::") &&
+        !op->hasKernelForDispatchKey(DispatchKey::NestedTensorPrivateUse1)) {
+      nested.impl(c10::toString(name).c_str(), fallback());
+    }
+  }
 }
 
 } // namespace

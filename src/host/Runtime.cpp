@@ -4,7 +4,9 @@
 #include <sycl/sycl.hpp>
 
 #include <atomic>
+#include <bit>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +21,15 @@ constexpr size_t kAlignment = 64;
 // Freed memory may still be in use by the queue, so it is retired until the next wait. Past this
 // much, an allocation waits.
 constexpr size_t kMaxRetiredBytes = size_t{256} << 20;
+
+// Then it is kept for reuse, up to this much: touching fresh pages costs ten times a copy.
+constexpr size_t kMaxCachedBytes = size_t{256} << 20;
+
+// Eight sizes to each power of two, so that similar requests share blocks.
+size_t block_size(size_t bytes) {
+  const size_t step = std::max(std::bit_floor(bytes) / 8, kAlignment);
+  return bytes > kMaxCachedBytes ? bytes : (bytes + step - 1) / step * step;
+}
 
 std::atomic<bool> fp64_hidden{false};
 
@@ -46,10 +57,11 @@ class SharedAllocator final : public c10::Allocator {
     if (retired_bytes_ > kMaxRetiredBytes) {
       wait_and_release();
     }
-    void* data = sycl::aligned_alloc_shared(kAlignment, bytes, queue());
+    void* data = take_block(block_size(bytes));
     if (!data) {
       wait_and_release();
-      data = sycl::aligned_alloc_shared(kAlignment, bytes, queue());
+      trim_cache(0);
+      data = take_block(block_size(bytes));
     }
     TORCH_CHECK_WITH(
         OutOfMemoryError, data, "The host device is out of memory: tried to allocate ", bytes,
@@ -71,16 +83,21 @@ class SharedAllocator final : public c10::Allocator {
 
   void wait_and_release() {
     // Taken before the wait: what other threads retire meanwhile may belong to later work.
-    std::vector<void*> blocks;
+    std::vector<Block> blocks;
     {
       const std::lock_guard lock(mutex_);
       blocks.swap(retired_);
       retired_bytes_ = 0;
     }
     queue().wait();
-    for (void* block : blocks) {
-      sycl::free(block, queue());
+    if (!blocks.empty()) {
+      const std::lock_guard lock(mutex_);
+      for (const Block& block : blocks) {
+        cached_.insert(block);
+        cached_bytes_ += block.first;
+      }
     }
+    trim_cache(kMaxCachedBytes);
     queue().throw_asynchronous();
   }
 
@@ -88,18 +105,43 @@ class SharedAllocator final : public c10::Allocator {
   std::atomic<size_t> peak{0};
 
  private:
+  using Block = std::pair<size_t, void*>;
+
+  // The most recently freed block of this size, or a new one, or null.
+  void* take_block(size_t size) {
+    std::unique_lock lock(mutex_);
+    if (const auto [first, end] = cached_.equal_range(size); first != end) {
+      cached_bytes_ -= size;
+      return cached_.extract(std::prev(end)).mapped();
+    }
+    lock.unlock();
+    return sycl::aligned_alloc_shared(kAlignment, size, queue());
+  }
+
+  // Frees the largest blocks first.
+  void trim_cache(size_t limit) {
+    const std::lock_guard lock(mutex_);
+    while (cached_bytes_ > limit) {
+      const auto block = cached_.extract(std::prev(cached_.end()));
+      cached_bytes_ -= block.key();
+      sycl::free(block.mapped(), queue());
+    }
+  }
+
   static void retire(void* data) {
     auto& self = instance();
     const std::lock_guard lock(self.mutex_);
     const size_t bytes = self.sizes_.extract(data).mapped();
     self.allocated -= bytes;
     self.retired_bytes_ += bytes;
-    self.retired_.push_back(data);
+    self.retired_.emplace_back(block_size(bytes), data);
   }
 
   std::mutex mutex_;
   std::unordered_map<void*, size_t> sizes_;
-  std::vector<void*> retired_;
+  std::vector<Block> retired_;
+  std::multimap<size_t, void*> cached_;
+  size_t cached_bytes_ = 0;
   std::atomic<size_t> retired_bytes_{0};
 };
 
