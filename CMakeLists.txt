@@ -36,15 +36,17 @@ foreach(name IN LISTS KERNELS)
 endforeach()
 configure_file("${OPS_DIR}/EmbeddedSources.cpp.in" EmbeddedSources.cpp @ONLY)
 
-add_library(torch_xpu_linalg MODULE ${SOURCES} "${PROJECT_BINARY_DIR}/EmbeddedSources.cpp")
-set_target_properties(torch_xpu_linalg PROPERTIES
+# A target of its own, so that the XPU branch can be compiled where it can't be linked.
+add_library(objects OBJECT ${SOURCES} "${PROJECT_BINARY_DIR}/EmbeddedSources.cpp")
+set_target_properties(objects PROPERTIES
   CXX_STANDARD 20
   CXX_SCAN_FOR_MODULES OFF
   CXX_VISIBILITY_PRESET hidden
+  POSITION_INDEPENDENT_CODE ON
   VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(torch_xpu_linalg PRIVATE src)
-target_include_directories(torch_xpu_linalg SYSTEM PRIVATE "${TORCH_ROOT}/include" "${ONEAPI_ROOT}/include")
-target_compile_definitions(torch_xpu_linalg PRIVATE
+target_include_directories(objects PRIVATE src)
+target_include_directories(objects SYSTEM PRIVATE "${TORCH_ROOT}/include" "${ONEAPI_ROOT}/include")
+target_compile_definitions(objects PRIVATE
   AT_PER_OPERATOR_HEADERS
   MKL_ILP64
   NDEBUG
@@ -54,8 +56,9 @@ target_compile_definitions(torch_xpu_linalg PRIVATE
   $<$<BOOL:${TXL_HOST_DEVICE}>:TXL_HOST_DEVICE>
   $<$<BOOL:${TXL_HAS_ONEDNN}>:TXL_HAS_ONEDNN>)
 # This code only launches work, and users wait for it to compile.
-target_compile_options(torch_xpu_linalg PRIVATE -O1 -Wall)
+target_compile_options(objects PRIVATE -O1 -Wall)
 
+add_library(torch_xpu_linalg MODULE $<TARGET_OBJECTS:objects>)
 set(TORCH_LIBRARIES c10 torch_cpu)
 if(NOT TXL_HOST_DEVICE)
   list(APPEND TORCH_LIBRARIES c10_xpu)

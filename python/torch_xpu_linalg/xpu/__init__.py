@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from . import _library
 from ._paths import SetupError, cache_directory
 
 __all__ = [
@@ -38,17 +39,17 @@ def _has_xpu() -> bool:
 
 
 def install() -> None:
-    """Serve the Intel GPUs, if there are any. On failure, warn once and leave PyTorch as it is."""
-    global _install_error
-    if _install_error is not None:
-        return
-    try:
-        if _has_xpu():
-            from . import _library
+    """Serve the Intel GPUs, if there are any, and take back what another library displaced.
 
+    On failure, warn once and leave PyTorch as it is.
+    """
+    global _install_error
+    try:
+        if _install_error is None and _has_xpu():
             with _library.load_lock:
                 if "xpu" not in _library.loaded:
                     _library.activate("xpu", _library.open_library("xpu"))
+        _library.take_back()
     except Exception as error:
         _install_error = str(error)
         warnings.warn(f"torch-xpu-linalg is leaving XPU to stock PyTorch. {error}", stacklevel=2)
@@ -84,8 +85,6 @@ def host_device() -> torch.device:
 
 
 def host_started() -> bool:
-    from . import _library
-
     return "host" in _library.loaded
 
 
@@ -107,8 +106,6 @@ def cpu_fallbacks() -> AbstractContextManager[list[str]]:
 
 
 def _lines(function: str) -> list[str]:
-    from . import _library
-
     libraries = list(_library.loaded.values())
     return [line for library in libraries for line in library.text(function).splitlines()]
 
@@ -120,15 +117,12 @@ def registered_overloads() -> set[str]:
 
 def displaced() -> set[str]:
     """The overloads and stubs that another library has taken. ``enable()`` takes them back."""
-    from .. import _control
-
-    with _control._lock:
-        return set(_lines("txl_displaced"))
+    return set(_lines("txl_displaced"))
 
 
 def describe() -> dict[str, str]:
     """Rows for ``doctor``. This builds nothing and starts no device."""
-    from . import _build, _library, _toolchain
+    from . import _build, _toolchain
 
     wheels = {"SYCL runtime": "intel-sycl-rt", "oneMKL": "onemkl-sycl-lapack", "oneDNN": "onednn"}
     rows = {

@@ -21,6 +21,9 @@ TARGETS = ("xpu", "host")
 LIBRARY_NAME = "libtorch_xpu_linalg.so"
 _MAX_JOBS = 8  # a compiler takes up to 1 GiB
 
+# Compiling the same sources again in this process would only fail again, and slowly.
+_failures: dict[Path, str] = {}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -50,7 +53,7 @@ def recipe_for(target: str) -> Recipe:
         raise ValueError(f"unknown target {target!r}; choose from {', '.join(TARGETS)}")
     if sys.platform != "linux":
         raise SetupError(f"The XPU half builds only on Linux, not on {sys.platform}.")
-    if target == "xpu" and not _toolchain.torch_has_xpu():
+    if target == "xpu" and not torch.xpu._is_compiled():
         raise SetupError(
             f"torch {torch.__version__} was built without XPU. Install an XPU build with `pip "
             "install torch --index-url https://download.pytorch.org/whl/xpu`, or use host_device()."
@@ -61,7 +64,7 @@ def recipe_for(target: str) -> Recipe:
         "TORCH_CXX11_ABI": str(int(torch.compiled_with_cxx11_abi())),
         "ONEAPI_ROOT": str(runtime.prefix),
         "ONEAPI_LIBRARIES": ";".join(map(str, runtime.libraries)),
-        "USE_XPU": str(_toolchain.torch_has_xpu()),
+        "USE_XPU": str(torch.xpu._is_compiled()),
         "TXL_HOST_DEVICE": str(target == "host"),
         "TXL_HAS_ONEDNN": str(runtime.has_onednn),
     }
@@ -85,6 +88,8 @@ def cached_library(recipe: Recipe) -> Path | None:
 def ensure_built(recipe: Recipe) -> Path:
     if library := cached_library(recipe):
         return library
+    if recipe.directory in _failures:
+        raise SetupError(_failures[recipe.directory])
 
     from filelock import FileLock, Timeout
 
@@ -121,6 +126,9 @@ def _build(recipe: Recipe, directory: Path) -> Path:
         built = run_cmake(recipe, work, directory / "build.log") / LIBRARY_NAME
         library.with_suffix(".sha256").write_text(_checksum(built))
         built.replace(library)
+    except SetupError as error:
+        _failures[directory] = str(error)
+        raise
     finally:
         shutil.rmtree(work, ignore_errors=True)
     _say(f"built in {time.monotonic() - started:.0f} s\n")

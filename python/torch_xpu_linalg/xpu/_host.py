@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,6 +21,9 @@ def start() -> torch.device:
     with _library.load_lock:
         if "host" not in _library.loaded:
             _start()
+        if not _autograd_has_a_thread_for_us():
+            # This thread's backward passes then run on the thread itself.
+            torch.autograd.set_multithreading_enabled(False)
     return torch.device(NAME, 0)
 
 
@@ -46,26 +50,23 @@ def _start() -> None:
     torch._register_device_module(NAME, _host_module)
     torch.utils.generate_methods_for_privateuse1_backend()
     _autograd.install("PrivateUse1")
-    _admit_to_autograd()
     # The runtime's threads must not be at work while the process unloads it.
     atexit.register(_host_module.synchronize)
 
 
-def _admit_to_autograd() -> None:
-    """Autograd makes its device threads at the first backward pass, for the devices it has then.
-
-    If that pass came before the host device, run later ones on the calling thread instead.
-    """
-    with torch.inference_mode(False), torch.enable_grad():
-        leaf = torch.zeros((), device=NAME, requires_grad=True)
+@functools.cache
+def _autograd_has_a_thread_for_us() -> bool:
+    """Autograd makes its threads at the first backward pass, for the devices it has then."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autograd.set_multithreading_enabled(True),
+    ):
         try:
-            leaf.clone().backward()
+            torch.zeros((), device=NAME, requires_grad=True).clone().backward()
         except RuntimeError as error:
-            late = "device_ready_queues_" in str(error)
-        else:
-            late = False
-    if late:
-        torch.autograd.set_multithreading_enabled(False)
+            return "device_ready_queues_" not in str(error)
+    return True
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p)

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from .. import _control
-from . import _build, _toolchain, _tuning
 from ._paths import SetupError, cache_directory
 
 # By target: "xpu" or "host".
@@ -27,6 +26,7 @@ class Library:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._lock = threading.RLock()
         try:
             self.cdll = ctypes.CDLL(str(path))
         except OSError as error:
@@ -35,7 +35,7 @@ class Library:
                 f"oneAPI release, unload its environment; else delete {path.parent} to rebuild."
             ) from error
         # The stubs have an XPU slot only under USE_XPU: a wrong guess would write to a neighbour.
-        if self.call("txl_built_with_xpu", returns=ctypes.c_bool) != _toolchain.torch_has_xpu():
+        if self.call("txl_built_with_xpu", returns=ctypes.c_bool) != torch.xpu._is_compiled():
             raise SetupError(
                 f"{path} was built for another kind of torch than {torch.__version__}: they "
                 f"disagree on XPU support. Delete {path.parent} to rebuild."
@@ -45,7 +45,8 @@ class Library:
     def call(self, name: str, *arguments: object, returns: Any = None) -> Any:
         function = self.cdll[name]
         function.restype = returns
-        return function(*arguments)
+        with self._lock:
+            return function(*arguments)
 
     def text(self, name: str, *arguments: object) -> str:
         return (self.call(name, *arguments, returns=ctypes.c_char_p) or b"").decode(
@@ -64,13 +65,22 @@ class Library:
 
 
 def open_library(target: str) -> Library:
+    from . import _build
+
     return Library(_build.ensure_built(_build.recipe_for(target)))
 
 
 def activate(target: str, library: Library) -> None:
+    from . import _tuning
+
     _tuning.load(target, library)
     _control.subscribe(library.follow)
     loaded[target] = library
+
+
+def take_back() -> None:
+    for library in list(loaded.values()):
+        library.checked("txl_take_back")
 
 
 def for_device(device: torch.device) -> Library:

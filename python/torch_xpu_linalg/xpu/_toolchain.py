@@ -35,7 +35,9 @@ _ONEMKL_WHEELS = (
     "mkl",
     "onemkl-sycl-include",
     "mkl-include",
+    "mkl-devel-dpcpp",
 )
+_ONEDNN_WHEELS = ("onednn", "onednn-devel")
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,6 @@ class Runtime:
     has_onednn: bool
 
 
-def torch_has_xpu() -> bool:
-    return torch.xpu._is_compiled()
-
-
 def installed_version(wheel: str) -> str | None:
     try:
         return metadata.version(wheel)
@@ -59,15 +57,17 @@ def installed_version(wheel: str) -> str | None:
         return None
 
 
-def wheel_prefix(wheel: str) -> Path | None:
-    """The directory under which one of Intel's wheels has put ``lib`` and ``include``."""
+def _library_directory(wheel: str, library: str) -> Path | None:
+    """Where one of Intel's wheels has put a library: outside site-packages, in the prefix."""
     try:
         distribution = metadata.distribution(wheel)
     except metadata.PackageNotFoundError:
         return None
-    # Parsing the thousands of entries of `distribution.files` would take longer than our import.
-    entry = re.search(r"^((?:\.\./)+)lib/", distribution.read_text("RECORD") or "", re.MULTILINE)
-    return Path(str(distribution.locate_file(entry[1]))).resolve() if entry else Path(sys.prefix)
+    # Parsing all of `distribution.files` would take longer than the rest of our import.
+    entry = re.search(rf"^(.*)/{library}\.so", distribution.read_text("RECORD") or "", re.MULTILINE)
+    if entry is None:
+        return Path(sys.prefix) / "lib"
+    return Path(os.path.normpath(str(distribution.locate_file(entry[1]))))
 
 
 def prepare_runtime() -> None:
@@ -75,10 +75,10 @@ def prepare_runtime() -> None:
 
     This has no effect once something, such as dpctl, has started the SYCL runtime.
     """
-    prefix = wheel_prefix("intel-opencl-rt")
-    if prefix is not None:
+    directory = _library_directory("intel-opencl-rt", "libintelocl")
+    if directory is not None:
         drivers = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
-        ours = str(prefix / "lib" / "libintelocl.so")
+        ours = str(directory / "libintelocl.so")
         os.environ["OCL_ICD_FILENAMES"] = ":".join(drivers if ours in drivers else [*drivers, ours])
 
 
@@ -89,13 +89,15 @@ def _release(version: str) -> str:
 def _pinned_release() -> str | None:
     """The oneAPI release that this torch links, if it links one and we know which."""
     pins = json.loads((source_root() / "third_party" / "oneapi.json").read_text())
-    return pins["torch_to_runtime"].get(_release(torch.__version__)) if torch_has_xpu() else None
+    return pins.get(_release(torch.__version__)) if torch.xpu._is_compiled() else None
 
 
 def _install_hint(wheel: str) -> str:
     runtime = installed_version("intel-sycl-rt")
     if runtime is None:
         return "Install the runtime with `pip install 'torch-xpu-linalg[xpu]'`."
+    if wheel == "onemkl-sycl-include" and _release(runtime) == "2025.1":
+        wheel = "mkl-devel-dpcpp"  # the headers had no wheel of their own yet
     requirement = wheel if wheel == "tbb" else f"{wheel}=={_release(runtime)}.*"
     return f"Install it with `pip install '{requirement}'`."
 
@@ -124,15 +126,16 @@ def _newest_library(prefix: Path, name: str) -> Path | None:
 
 
 def find_runtime(target: str) -> Runtime:
-    prefix = wheel_prefix("intel-sycl-rt")
-    if prefix is None:
+    directory = _library_directory("intel-sycl-rt", "libsycl")
+    if directory is None:
         raise SetupError(f"The SYCL runtime is missing. {_install_hint('intel-sycl-rt')}")
     if target == "host" and installed_version("intel-opencl-rt") is None:
         raise SetupError(
             "The host device runs on intel-opencl-rt, which is missing. "
             + _install_hint("intel-opencl-rt")
         )
-    wheels = ("intel-sycl-rt", *_ONEMKL_WHEELS, "onednn", "onednn-devel")
+    prefix = directory.parent
+    wheels = ("intel-sycl-rt", *_ONEMKL_WHEELS, *_ONEDNN_WHEELS)
     versions = {wheel: version for wheel in wheels if (version := installed_version(wheel))}
     _check_versions(versions)
 
@@ -152,10 +155,12 @@ def find_runtime(target: str) -> Runtime:
             )
         libraries.append(library)
 
-    onednn = (
-        _newest_library(prefix, "dnnl") if (prefix / "include/dnnl_sycl.hpp").is_file() else None
-    )
-    return Runtime(prefix, versions, libraries + ([onednn] if onednn else []), onednn is not None)
+    # oneDNN is optional, so one from another release is passed over, and QR still builds.
+    onednn = _newest_library(prefix, "dnnl")
+    releases = {_release(versions.get(wheel, "")) for wheel in ("intel-sycl-rt", *_ONEDNN_WHEELS)}
+    if onednn is None or len(releases) > 1:
+        return Runtime(prefix, versions, libraries, has_onednn=False)
+    return Runtime(prefix, versions, [*libraries, onednn], has_onednn=True)
 
 
 def find_program(name: str) -> str | None:

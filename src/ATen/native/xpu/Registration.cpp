@@ -100,25 +100,25 @@ bool is_displaced(const OpEntry& entry) {
 }
 
 void set_installed(StubEntry& entry, bool wanted) {
-  const bool in_place = entry.installed && !is_displaced(entry);
-  if (wanted && !in_place) {
+  if (wanted && !entry.installed) {
     entry.stock = *entry.slot;
     if (!entry.ours) {
       entry.fill_slot();
       entry.ours = *entry.slot;
     }
     *entry.slot = entry.ours;
-  } else if (!wanted && in_place) {
+  } else if (!wanted && entry.installed && !is_displaced(entry)) {
     *entry.slot = entry.stock;
   }
   entry.installed = wanted;
 }
 
 void set_installed(OpEntry& entry, bool wanted) {
-  if (!wanted || is_displaced(entry)) {
+  if (!wanted) {
     entry.registration.reset();
-  }
-  if (wanted && !entry.registration) {
+  } else if (!entry.registration) {
+    IgnoreWarnings ignore;
+    const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
     auto router = std::make_unique<Router>(entry, current_kernel(handle_of(entry), entry.key));
     auto library =
         std::make_unique<torch::Library>(torch::Library::IMPL, "aten", entry.key, kOwner, 0);
@@ -126,6 +126,16 @@ void set_installed(OpEntry& entry, bool wanted) {
         c10::toString(entry.overload).c_str(),
         torch::CppFunction::makeFromBoxedFunctor(std::move(router)));
     entry.registration = std::move(library);
+  }
+}
+
+template <typename Entry>
+void take_back(std::deque<Entry>& all) {
+  for (auto& entry : all) {
+    if (is_displaced(entry)) {
+      set_installed(entry, false);
+      set_installed(entry, true);
+    }
   }
 }
 
@@ -164,11 +174,8 @@ TXL_API bool txl_built_with_xpu() {
 #endif
 }
 
-// Enabling also takes back whatever another library has displaced.
 TXL_API const char* txl_set_enabled(bool enabled) {
   return error_of([&] {
-    IgnoreWarnings ignore;
-    const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
     for (auto& stub : entries().stubs) {
       // The stock ops of a later torch go through these stubs too.
       set_installed(stub, enabled && forced_backend() != Backend::Stock);
@@ -176,6 +183,14 @@ TXL_API const char* txl_set_enabled(bool enabled) {
     for (auto& op : entries().ops) {
       set_installed(op, enabled);
     }
+  });
+}
+
+// Takes back whatever another library has displaced.
+TXL_API const char* txl_take_back() {
+  return error_of([] {
+    take_back(entries().stubs);
+    take_back(entries().ops);
   });
 }
 

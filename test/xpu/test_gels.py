@@ -1,0 +1,39 @@
+"""What is particular to the XPU half's least squares."""
+
+import pytest
+import torch
+
+import torch_xpu_linalg as txl
+from support import assert_matches_cpu, ran_on
+
+
+def test_other_drivers_stay_with_stock(host):
+    a, b = torch.ones(4, 2, device=host), torch.ones(4, 1, device=host)
+    with txl.trace() as calls:
+        assert torch.linalg.lstsq(a, b, rcond=1e-3, driver="gelsd").rank.item() == 1
+    assert [(call.backend, "gelsd" in call.reason) for call in calls] == [("stock", True)]
+    with txl.use_backend("onemkl"), pytest.raises(RuntimeError, match="gelsd"):
+        torch.linalg.lstsq(a, b, driver="gelsd")
+
+
+def test_a_broadcast_matrix_is_factored_once(host):
+    a, b = torch.randn(1, 300, 100), torch.randn(200, 300, 1)
+    a_device, b_device = a.to(host), b.to(host)
+    torch.sycl.reset_peak_memory_stats()
+    before = torch.sycl.memory_allocated()
+    with ran_on("onemkl") as calls, txl.use_backend("onemkl"):
+        x = torch.linalg.lstsq(a_device, b_device).solution
+    assert torch.sycl.max_memory_allocated() - before < 50 * a.nbytes
+    assert not any("orgqr" in call.reason for call in calls)
+    assert_matches_cpu(x, torch.linalg.pinv(a) @ b)
+
+
+@pytest.mark.parametrize("shape", [(6, 3), (3, 6)])
+@pytest.mark.parametrize("scale", [0, 1e-39, 5e37])
+def test_the_ends_of_the_range(host, shape, scale):
+    a = (2 * torch.eye(*shape) + torch.rand(shape)) * scale
+    b = torch.rand(shape[0], 2) * (scale or 1)
+    with ran_on(op="linalg_lstsq"):
+        x = torch.linalg.lstsq(a.to(host), b.to(host)).solution
+    expected = torch.linalg.lstsq(a.double(), b.double(), driver="gels").solution
+    assert_matches_cpu(x, expected.float())

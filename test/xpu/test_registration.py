@@ -1,0 +1,123 @@
+"""The native library's place in the dispatcher and the stubs, and the switches that move it."""
+
+import ctypes
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+
+import torch_xpu_linalg as txl
+from support import assert_matches_cpu, ran_on
+from torch_xpu_linalg.xpu import _library
+
+
+def host_slot(name):
+    """A dispatch stub's pointer for PrivateUse1, which is the last of its slots."""
+    libtorch = ctypes.CDLL(str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
+    count = 8 if torch.xpu._is_compiled() else 7
+    slots = (ctypes.c_void_p * count).in_dll(libtorch, f"_ZN2at6native{len(name)}{name}E")
+    return ctypes.c_void_p.from_buffer(slots, (count - 1) * ctypes.sizeof(ctypes.c_void_p))
+
+
+def call_stub(name, *arguments):
+    """Call the host device's kernel as C++ would, with no op code to prepare the tensors."""
+    # A `const Tensor&` is the address of a pointer to the TensorImpl.
+    values = [
+        ctypes.byref(ctypes.c_void_p(x._cdata)) if torch.is_tensor(x) else x for x in arguments
+    ]
+    with ran_on():
+        ctypes.CFUNCTYPE(None)(host_slot(name).value)(*values)
+
+
+def test_disable_gives_the_ops_to_the_fallback(host):
+    a = torch.randn(5, 3, device=host) + 4 * torch.eye(5, 3, device=host)
+    with ran_on(op="linalg_qr"), txl.xpu.cpu_fallbacks() as fallbacks:
+        ours = torch.linalg.qr(a)
+    assert "linalg_qr.out" not in fallbacks
+    with txl.disabled(), txl.trace() as calls, txl.xpu.cpu_fallbacks() as fallbacks:
+        stock = torch.linalg.qr(a)
+    assert calls == []
+    assert "linalg_qr.out" in fallbacks
+    assert_matches_cpu(ours, [factor.cpu() for factor in stock])
+
+
+@pytest.mark.parametrize("name", ["geqrf_stub", "orgqr_stub", "ormqr_stub", "lstsq_stub"])
+def test_disable_restores_the_stub(host, name):
+    ours = host_slot(name).value
+    with txl.disabled():
+        assert host_slot(name).value is None
+    assert ours is not None
+    assert host_slot(name).value == ours
+
+
+def test_forced_stock_is_recorded_once(host):
+    with txl.use_backend("stock"), txl.trace() as calls, txl.xpu.cpu_fallbacks() as fallbacks:
+        torch.linalg.qr(torch.ones(5, 3, device=host))
+    assert [(call.op, call.backend) for call in calls] == [("linalg_qr", "stock")]
+    assert {"linalg_qr.out", "linalg_qr.default"} & set(fallbacks)
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (0, 3)])
+def test_a_back_end_that_cannot_serve_raises(host, shape):
+    with txl.use_backend("triton"), pytest.raises(RuntimeError, match="triton"):
+        torch.geqrf(torch.ones(shape, device=host))
+
+
+def test_enable_takes_back_displaced_registrations(host):
+    a = torch.randn(5, 3, device=host)
+    assert txl.xpu.displaced() == set()
+    with torch.library._scoped_library("aten", "IMPL") as other, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        other.impl("geqrf", lambda a: (a.clone(), a.clone()), "PrivateUse1")
+        host_slot("orgqr_stub").value = None
+        assert txl.xpu.displaced() == {"geqrf.default", "orgqr_stub"}
+        assert "geqrf.default" in txl.xpu.describe()["displaced"]
+        with txl.trace():
+            assert txl.xpu.displaced(), "watching must not change who serves an op"
+        txl.enable()
+        assert txl.xpu.displaced() == set()
+        with ran_on(op="geqrf"):
+            torch.orgqr(*torch.geqrf(a))
+    # The kernel that ours replaced is gone now, so stock means the fallback again.
+    with txl.use_backend("stock"):
+        assert torch.geqrf(a).tau.shape == (3,)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
+def test_the_kernels_take_row_major_and_strided_tensors(host, dtype):
+    torch.manual_seed(0)
+    a, c = torch.randn(2, 3, 6, 4, dtype=dtype), torch.randn(2, 3, 6, 5, dtype=dtype)
+    packed, tau = torch.geqrf(a)
+    work, product = a.to(host), c.to(host)
+    scales = torch.empty(2, 3, 8, dtype=dtype, device=host)[..., ::2]
+
+    call_stub("geqrf_stub", work, scales)
+    assert_matches_cpu([work, scales], [packed, tau])
+    call_stub("ormqr_stub", work, scales, product, True, True)
+    assert_matches_cpu([product, work], [torch.ormqr(packed, tau, c, transpose=True), packed])
+    call_stub("orgqr_stub", work, scales)
+    assert_matches_cpu(work, torch.orgqr(packed, tau))
+
+
+def test_out_may_be_an_operand(host):
+    packed, tau = torch.geqrf(torch.randn(4, 4))
+    c = torch.randn(4, 4)
+    reflectors = packed.to(host)
+    with ran_on(op="ormqr"):
+        torch.ormqr(reflectors, tau.to(host), c.to(host), out=reflectors)
+    assert_matches_cpu(reflectors, torch.ormqr(packed, tau, c))
+
+
+def test_float64_on_a_device_without_it(host):
+    library = _library.for_device(host)
+    a = torch.randn(3, 3, device=host)
+    library.call("txl_host_hide_fp64", True)
+    try:
+        for wide in (a.double(), a.cdouble()):
+            with pytest.raises(RuntimeError, match=r"has no float64 .* Convert the input"):
+                torch.linalg.qr(wide)
+        with ran_on():
+            torch.linalg.qr(a)
+    finally:
+        library.call("txl_host_hide_fp64", False)
