@@ -1,0 +1,11 @@
+// Which cases the installed torch serves with XPU kernels of its own. We leave those to it.
+#pragma once
+
+namespace at::native::xpu {
+
+// Each value is the minor version of the torch 2 that brought the kernel.
+enum class StockKernel { ScaledMm = 10, BlockScaledMm = 13, NestedDense = 13 };
+
+bool torch_has(StockKernel kernel);
+
+} // namespace at::native::xpu

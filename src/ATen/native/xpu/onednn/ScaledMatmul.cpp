@@ -1,0 +1,188 @@
+#include <ATen/native/xpu/onednn/ScaledMatmul.h>
+
+#include <ATen/ceil_div.h>
+#include <ATen/native/xpu/Control.h>
+#include <ATen/native/xpu/Device.h>
+#include <ATen/native/xpu/onednn/Matmul.h>
+#include <ATen/native/xpu/sycl/Compiler.h>
+#include <ATen/native/xpu/sycl/kernels/WidenArguments.h>
+#include <ATen/ops/empty.h>
+
+namespace at::native::xpu::onednn {
+namespace {
+
+// oneDNN's GPU kernels assume that a matrix starts at a multiple of this.
+constexpr uintptr_t kAlignment = 64;
+
+bool is_aligned(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kAlignment == 0;
+}
+
+bool has_dense_rows(const Tensor& matrix) {
+  return matrix.stride(1) == 1 && matrix.stride(0) >= matrix.size(1);
+}
+
+bool can_pass_by_strides(const Tensor& matrix) {
+  return is_aligned(matrix) && (has_dense_rows(matrix) || has_dense_rows(matrix.t()));
+}
+
+MatrixLayout layout_of(const Tensor& matrix) {
+  return {matrix.scalar_type(), matrix.stride(0), matrix.stride(1)};
+}
+
+// Dense, in the matrix's own order, so that widening does not transpose.
+MatrixLayout widened_layout(const Tensor& matrix, ScalarType dtype) {
+  const bool by_columns = matrix.size(0) > 1 && matrix.stride(0) < matrix.stride(1);
+  return by_columns ? MatrixLayout{dtype, 1, matrix.size(0)}
+                    : MatrixLayout{dtype, matrix.size(1), 1};
+}
+
+// Exact. `wide` is contiguous.
+void widen(const Tensor& codes, const Tensor& wide) {
+  ::sycl::queue& queue = current_queue();
+  if (!rtc::unavailable_reason(queue).empty()) {
+    wide.copy_(codes);
+    return;
+  }
+  constexpr int64_t kMaxGroupSize = 256, kGroupElements = 8192;
+  const int64_t rows = codes.size(0), columns = codes.size(1);
+  const int64_t group_size = std::min(round_up<int64_t>(columns, 16), kMaxGroupSize);
+  const WidenArguments arguments{
+      .codes = static_cast<const uint8_t*>(codes.const_data_ptr()),
+      .wide = wide.data_ptr(),
+      .rows = rows,
+      .columns = columns,
+      .row_stride = codes.stride(0),
+      .column_stride = codes.stride(1),
+      .tile_rows = kGroupElements / group_size,
+      .tiles_across = ceil_div(columns, group_size),
+      .is_e5m2 = codes.scalar_type() == kFloat8_e5m2};
+  const char* name = wide.scalar_type() == kBFloat16 ? "widen_to_bfloat16" : "widen_to_float";
+  const int64_t groups = ceil_div(rows, arguments.tile_rows) * arguments.tiles_across;
+  rtc::launch(queue, rtc::kernel(queue, "Widen.cpp", name, {}), {groups, group_size}, arguments);
+}
+
+// The matrix in the layout that the plan gave it. `buffer` is reused from one block to the next.
+Tensor laid_out(const Tensor& matrix, const MatrixLayout& layout, Tensor& buffer) {
+  if (layout.dtype == matrix.scalar_type()) {
+    return matrix;
+  }
+  if (!buffer.defined() || buffer.scalar_type() != layout.dtype) {
+    buffer = at::empty({matrix.numel()}, matrix.options().dtype(layout.dtype));
+  }
+  const Tensor wide = buffer.as_strided(matrix.sizes(), {layout.row_stride, layout.column_stride});
+  layout.column_stride == 1 ? widen(matrix, wide) : widen(matrix.t(), wide.t());
+  return wide;
+}
+
+// Chooses the narrowest operands for which oneDNN has fast code on this device: fp8, else
+// bfloat16, else float32 (CPUs without AVX-512). All hold every fp8 value. The product goes
+// straight to `out` if that is defined and as fast, and otherwise to a dense float32 matrix.
+MatmulProblem plan(MatmulProblem problem, const Tensor& a, const Tensor& b, const Tensor& out) {
+  c10::SmallVector<std::pair<MatrixLayout, MatrixLayout>, 3> operands;
+  if (can_pass_by_strides(a) && can_pass_by_strides(b)) {
+    operands.emplace_back(layout_of(a), layout_of(b));
+  }
+  for (const ScalarType dtype : {kBFloat16, kFloat}) {
+    operands.emplace_back(widened_layout(a, dtype), widened_layout(b, dtype));
+  }
+  c10::SmallVector<MatrixLayout, 2> outputs;
+  if (out.defined()) {
+    outputs.push_back(layout_of(out));
+  }
+  outputs.push_back({kFloat, problem.n, 1});
+
+  for (const auto& layouts : operands) {
+    std::tie(problem.a, problem.b) = layouts;
+    for (const MatrixLayout& output : outputs) {
+      problem.out = output;
+      if (Matmul(problem).is_optimized()) {
+        return problem;
+      }
+    }
+  }
+  TORCH_CHECK(Matmul(problem).exists(), "oneDNN has no scaled matmul for ", device_name());
+  return problem;
+}
+
+// From [blocks, 1 or count / kScaleBlock or count] to contiguous [blocks, 1 or count].
+Tensor spread(const Tensor& scale, int64_t count) {
+  if (scale.size(1) == 1 || scale.size(1) == count) {
+    return scale.contiguous();
+  }
+  return scale.unsqueeze(2)
+      .expand({-1, -1, kScaleBlock})
+      .flatten(1)
+      .narrow(1, 0, count)
+      .contiguous();
+}
+
+// Overflow gives e4m3's largest value, as in torch 2.13. In older ones the conversion gives NaN.
+void narrow(const Tensor& product, const Tensor& out) {
+  using E4M3 = c10::Float8_e4m3fn;
+  if (out.scalar_type() == kFloat8_e4m3fn && E4M3(1e9f).isnan()) {
+    const float largest = std::numeric_limits<E4M3>::max();
+    product.clamp_(-largest, largest);
+  }
+  out.copy_(product);
+}
+
+std::string explain(const MatmulProblem& problem, const Matmul& matmul, int64_t blocks) {
+  const char* operands = problem.a.dtype == kBFloat16 ? "widened to bfloat16"
+                         : problem.a.dtype == kFloat  ? "widened to float32"
+                                                      : "fp8 primitive";
+  return c10::str(
+      operands, " (", matmul.implementation(), ")",
+      blocks > 1 ? c10::str(", ", blocks, " blocks") : "");
+}
+
+} // namespace
+
+void scaled_matmul(
+    const Tensor& a,
+    const Tensor& b,
+    const Tensor& scale_a,
+    const Tensor& scale_b,
+    const Tensor& bias,
+    const Tensor& out) {
+  const int64_t m = a.size(0), k = a.size(1), n = b.size(1);
+  const Tensor row_scales = spread(scale_a.t(), m), column_scales = spread(scale_b, n);
+  const Tensor float_bias = bias.defined() ? bias.to(kFloat).contiguous() : bias;
+
+  // Scales that vary along K can't be taken out of the sum, so each block is a matmul of its own.
+  const int64_t blocks = scale_b.size(0), depth = blocks > 1 ? kScaleBlock : k;
+  // torch rounds to fp8, so that overflow does the same on every device.
+  const bool can_write_out =
+      blocks == 1 && !isFloat8Type(out.scalar_type()) && is_aligned(out) && has_dense_rows(out);
+
+  Tensor product, a_buffer, b_buffer;
+  for (int64_t block = 0; block < blocks; ++block) {
+    const int64_t start = block * depth, length = std::min(depth, k - start);
+    const Tensor a_block = a.narrow(1, start, length), b_block = b.narrow(0, start, length);
+    const MatmulProblem wanted{
+        .m = m,
+        .n = n,
+        .k = length,
+        .scale_per_row = row_scales.size(1) > 1,
+        .scale_per_column = column_scales.size(1) > 1,
+        .adds_bias = bias.defined() && block == 0,
+        .accumulates = block > 0};
+    const MatmulProblem problem = plan(wanted, a_block, b_block, can_write_out ? out : Tensor());
+    const Matmul matmul(problem);
+    if (block == 0) {
+      const bool is_out = problem.out == layout_of(out) && is_aligned(out);
+      product = is_out ? out : at::empty({m, n}, out.options().dtype(kFloat));
+      if (tracing()) {
+        record(Backend::OneDNN, explain(problem, matmul, blocks));
+      }
+    }
+    matmul(
+        {laid_out(a_block, problem.a, a_buffer), laid_out(b_block, problem.b, b_buffer),
+         row_scales[block], column_scales[block], float_bias, product});
+  }
+  if (!product.is_same(out)) {
+    narrow(product, out);
+  }
+}
+
+} // namespace at::native::xpu::onednn
