@@ -29,3 +29,18 @@ linalg_lstsq:  # the default overload is PyTorch's composite, which calls this o
   overloads: [out]
   dtypes: [float32, float64, complex64, complex128]
   backends: *qr
+
+_scaled_mm:
+  overloads: [default, out]
+  dtypes: [float8_e4m3fn, float8_e5m2]
+  backends: {xpu: [onednn]}
+  extra: onednn
+
+# These four only for a strided nested tensor with a dense one.
+add: &nested
+  overloads: [Tensor]
+  dtypes: [float32, float64, bfloat16, float16]
+  backends: {xpu: [sycl]}
+add_: *nested
+mul: *nested
+mul_: *nested

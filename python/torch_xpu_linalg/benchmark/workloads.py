@@ -3,8 +3,11 @@
 To add an op, write a function like those here, list it in ``WORKLOADS``, and give it rows.
 """
 
+import random
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +15,7 @@ from torch import Tensor
 
 import torch_xpu_linalg as txl
 
+from .._fp8_reference import SCALE_BLOCK, scaled_mm_reference
 from ..accuracy import Errors, error_bound, geqrf_errors, qr_errors, widen
 from .rows import Row, Shape, parse_shape, parse_shape_list
 
@@ -32,11 +36,11 @@ class Inputs:
         self.dtype: torch.dtype = getattr(torch, row.dtype)
         self._generator = torch.Generator(device if device.type == "cuda" else "cpu").manual_seed(0)
 
-    def randn(self, shape: Shape | None = None) -> Tensor:
-        """A tensor of the given shape, or of the row's."""
+    def randn(self, shape: Shape | None = None, dtype: torch.dtype | None = None) -> Tensor:
+        """A tensor of the given shape and dtype, or of the row's."""
         values = torch.randn(
             shape or parse_shape(self.row.shape),
-            dtype=self.dtype,
+            dtype=dtype or self.dtype,
             device=self._generator.device,
             generator=self._generator,
         )
@@ -134,6 +138,56 @@ def _qr_many(inputs: Inputs) -> Workload:
     )
 
 
+def _scaled_mm(inputs: Inputs, scaling: str) -> Workload:
+    """The shape is M×K×N. The second matrix is column-major, and the result bfloat16."""
+    m, k, n = _three_sizes(inputs.row, "MxKxN")
+    depth, width = -(-k // SCALE_BLOCK), -(-n // SCALE_BLOCK)
+    shapes: dict[str, list[Shape]] = {
+        "tensor": [(1,), (1,)],
+        "row": [(m, 1), (1, n)],
+        "block": [(m, depth), (depth, width)],
+    }
+    a, b = (inputs.randn(shape, torch.float32).to(inputs.dtype) for shape in ((m, k), (n, k)))
+    scale_a, scale_b = (inputs.randn(shape, torch.float32).exp() for shape in shapes[scaling])
+    args = a, b.mT, scale_a, scale_b
+    return Workload(
+        lambda: torch._scaled_mm(*args, out_dtype=torch.bfloat16),
+        lambda result: _distance([result.cpu()], [scaled_mm_reference(*args)[0]]),
+        torch.finfo(torch.bfloat16).eps / 2,
+    )
+
+
+def _nested(inputs: Inputs, op: Callable[[Tensor, Tensor], Tensor]) -> Workload:
+    """The shape is B×R×D, for components of R/2 to 3R/2 rows. The baseline loops over them."""
+    batch, rows, columns = _three_sizes(inputs.row, "BxRxD")
+    sizes = random.Random(0)
+    lengths = [sizes.randint(rows - rows // 2, rows + rows // 2) for _ in range(batch)]
+    components = [inputs.randn((length, columns)) for length in lengths]
+    dense = inputs.randn((batch, 1, columns))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The PyTorch API of nested tensors")
+        nested = torch.nested.nested_tensor(components)
+    pairs = list(zip(components, dense, strict=True))
+
+    def errors(result: Any) -> dict[str, float]:
+        parts = result.unbind() if isinstance(result, Tensor) else result
+        return _distance(parts, [op(widen(part), widen(row)) for part, row in pairs])
+
+    return Workload(
+        lambda: op(nested, dense),
+        errors,
+        torch.finfo(inputs.dtype).eps / 2,
+        stock_call=lambda: [op(part, row) for part, row in pairs],
+    )
+
+
+def _three_sizes(row: Row, form: str) -> Shape:
+    shape = parse_shape(row.shape)
+    if len(shape) != 3:
+        raise ValueError(f"the shape of {row.op} is {form}; got {row.shape!r}")
+    return shape
+
+
 WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
     "qr": lambda inputs: qr_workload(inputs.randn()),
     "qr_r": lambda inputs: qr_workload(inputs.randn(), "r"),
@@ -144,6 +198,11 @@ WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
     "orgqr_backward": _orgqr_backward,
     "lstsq": _lstsq,
     "qr_many": _qr_many,
+    "scaled_mm": partial(_scaled_mm, scaling="tensor"),
+    "scaled_mm_rowwise": partial(_scaled_mm, scaling="row"),
+    "scaled_mm_blockwise": partial(_scaled_mm, scaling="block"),
+    "nested_add": partial(_nested, op=torch.add),
+    "nested_mul": partial(_nested, op=torch.mul),
 }
 
 

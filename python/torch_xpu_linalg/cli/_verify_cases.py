@@ -1,12 +1,18 @@
 """A small call of each op in the table, for ``verify``."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+from .._control import use_backend
+from .._fp8_reference import scaled_mm_reference
 
 # What stock's route to the QR family passes through.
 _LINALG = (
@@ -44,6 +50,41 @@ class Case:
             torch.testing.assert_close(ours.cpu(), theirs, rtol=0, atol=tolerance)
 
 
+class ScaledMmCase(Case):
+    def bind(self, overload: Any, device: torch.device) -> Callable[[], Any]:
+        """Forced, because by default a torch with a kernel of its own keeps the call."""
+        call = super().bind(overload, device)
+
+        def forced() -> Any:
+            with use_backend("onednn"):
+                return call()
+
+        return forced
+
+
+@contextmanager
+def _without_prototype_warning() -> Iterator[None]:
+    """``verify`` makes torch repeat its warnings, and each new nested tensor gives one."""
+    repeats = torch.is_warn_always_enabled()
+    torch.set_warn_always(False)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The PyTorch API of nested tensors")
+            yield
+    finally:
+        torch.set_warn_always(repeats)
+
+
+class NestedCase(Case):
+    @_without_prototype_warning()
+    def bind(self, overload: Any, device: torch.device) -> Callable[[], Any]:
+        return super().bind(overload, device)
+
+    @_without_prototype_warning()
+    def compare(self, result: Any) -> None:
+        super().compare(result.unbind())
+
+
 def _matrices(dtype: torch.dtype) -> Tensor:
     """Well-conditioned, so that every correct code chooses LAPACK's signs."""
     noise = torch.randn(3, 24, 10, dtype=dtype, generator=torch.Generator().manual_seed(0))
@@ -68,10 +109,30 @@ def _lstsq(dtype: torch.dtype) -> Case:
     return Case(args, list(torch.linalg.lstsq(*args, driver="gels")), kwargs={"driver": "gels"})
 
 
+def _scaled_mm(dtype: torch.dtype) -> Case:
+    a, b = _matrices(torch.float32).flatten()[: 2 * 16 * 16].view(2, 16, 16).to(dtype)
+    args = a, b.mT, torch.linspace(1, 2, 16)[:, None], torch.linspace(2, 3, 16)[None]
+    expected = scaled_mm_reference(*args)[0].float()
+    return ScaledMmCase(args, [expected], ("_scaled_mm",), {"out_dtype": torch.float32})
+
+
+def _nested(name: str, dtype: torch.dtype) -> Case:
+    values = _matrices(dtype)
+    components, dense = [values[0], values[1, :0], values[2, :5]], values[:, -1:]
+    op = getattr(torch, name.rstrip("_"))
+    with _without_prototype_warning():
+        nested = torch.nested.nested_tensor(components)
+    # With the nested tensor first, a torch with a kernel of its own would keep the call.
+    args = (nested, dense) if name.endswith("_") else (dense, nested)
+    return NestedCase(args, list(map(op, components, dense)), (name,))
+
+
 CASES: dict[str, Callable[[torch.dtype], Case]] = {
     "linalg_qr": lambda dtype: _like_lapack(torch.linalg.qr, _matrices(dtype)),
     "geqrf": lambda dtype: _like_lapack(torch.geqrf, _matrices(dtype)),
     "linalg_householder_product": lambda dtype: _like_lapack(torch.orgqr, *_reflectors(dtype)),
     "ormqr": lambda dtype: _like_lapack(torch.ormqr, *_reflectors(dtype), _matrices(dtype)),
     "linalg_lstsq": _lstsq,
+    "_scaled_mm": _scaled_mm,
+    **{name: partial(_nested, name) for name in ("add", "add_", "mul", "mul_")},
 }

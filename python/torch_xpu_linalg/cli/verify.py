@@ -18,6 +18,7 @@ import torch_xpu_linalg as txl
 
 from .. import _devices
 from .._table import Op, half_of, read_ops
+from ..xpu._toolchain import installed_version
 from . import CommandError
 from ._device_option import add_device_option, chosen_device
 from ._import_option import add_import_option, import_modules
@@ -70,7 +71,7 @@ def _verify(args: argparse.Namespace) -> int:
     for op, overload in overloads:
         name = f"{op.name}.{overload}"
         print(f"{name:36}", end="", flush=True)
-        if op.extra and name not in getattr(txl, half).registered_overloads() and not args.ops:
+        if op.extra and not installed_version(op.extra) and not args.ops:
             print(f"absent  needs the extra `{op.extra}`")
             absent += 1
             continue
@@ -115,7 +116,12 @@ def _check_call(
     served = {call.backend for call in calls if call.op == op.name}
     backends |= served
     problems = [] if served else ["no kernel of ours ran"]
-    problems += [f"left to stock: {call.reason}" for call in calls if call.backend == "stock"]
+    # Where the runtime can't compile our nested kernel, the GPU's own ops are the intended route.
+    problems += [
+        f"left to stock: {call.reason}"
+        for call in calls
+        if call.backend == "stock" and not call.reason.startswith("composed")
+    ]
     # The host device has no kernels for ordinary ops such as triu, which every GPU has.
     problems += [
         f"{name} fell back to the CPU" for name in fallbacks if name.split(".")[0] in case.watched
