@@ -18,7 +18,7 @@ from support import (
 )
 
 SMALL = [(70, 3, 3), (37, 14, 7), (5, 32, 32), (3, 20, 70), (2, 250, 31), (2, 97, 81)]
-LARGE = [(3, 270, 260), (4100, 37), (2, 1500, 9), (70, 600)]
+LARGE = [(3, 270, 260), (4100, 37), (2, 1500, 9), (140, 400)]
 GPU_SIZED = [(24, 513, 513), (1100, 1050), (200_000, 33), (9000, 300), (2, 2100, 2050)]
 # One family for each way of going wrong: scaling, cancellation, rank, and long sums of one sign.
 HARDEST = ["graded_columns", "graded_rows_rising", "ones", "zero_columns", "low_rank", "one_sign"]

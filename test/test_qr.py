@@ -36,6 +36,17 @@ def test_positive_diagonal(device, shape, mode, dtype):
             assert (r.cpu().diagonal(dim1=-2, dim2=-1).real >= 0).all()
 
 
+def test_positive_diagonal_where_threaded_mkl_leaves_it_complex():
+    a = randn((150, 200), torch.complex64)
+    torch.set_num_threads(2)
+    try:
+        q, r = txl.qr(a, positive=True)
+    finally:
+        torch.set_num_threads(1)
+    assert_gate(a, q, r)
+    assert (r.diagonal().real > 0).all()
+
+
 def test_positive_r_is_the_cholesky_factor(device):
     a = well_conditioned((30, 8), torch.complex64)
     r = txl.qr(a.to(device), "r", positive=True).R

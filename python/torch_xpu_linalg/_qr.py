@@ -46,16 +46,23 @@ def factor(a: Tensor, mode: str, positive: bool) -> tuple[Tensor, Tensor]:
     needs_q = mode == "q" or (mode == "r" and may_be_differentiated(a))
     q, r = torch.linalg.qr(work, mode="reduced" if needs_q else mode)
     if positive:
-        # The diagonal is real, for complex input too, so signs are all it takes.
-        diagonal = r.detach().diagonal(dim1=-2, dim2=-1).real
-        signs = torch.ones_like(diagonal).masked_fill(diagonal < 0, -1)
+        phases = _phases(r.detach().diagonal(dim1=-2, dim2=-1))
         if mode == "complete":
-            signs = pad(signs, (0, r.shape[-2] - signs.shape[-1]), value=1)
+            phases = pad(phases, (0, r.shape[-2] - phases.shape[-1]), value=1)
         if mode != "r":
-            q = q * signs.unsqueeze(-2)
+            q = q * phases.unsqueeze(-2)
         if mode != "q":
-            r = (r * signs.unsqueeze(-1)).triu()  # no −0 under the diagonal
+            r = r * phases.conj().unsqueeze(-1)
+            # No −0 under the diagonal, and no rounding left in its imaginary part.
+            r = torch.complex(r.real.triu(), r.imag.triu(1)) if r.is_complex() else r.triu()
     return (
         a.new_empty(0) if mode == "r" else q.to(a.dtype),
         a.new_empty(0) if mode == "q" else r.to(a.dtype),
     )
+
+
+def _phases(diagonal: Tensor) -> Tensor:
+    """What to divide each entry by to make it non-negative."""
+    signs = torch.ones_like(diagonal).masked_fill(diagonal.real < 0, -1)
+    # LAPACK's diagonal is real, but MKL on several threads can leave the last entry complex.
+    return signs.where(diagonal.imag == 0, diagonal.sgn()) if diagonal.is_complex() else signs
