@@ -41,7 +41,7 @@ class Launcher {
   }
 
   void copy_square(const SquareCopy<T>& args) const {
-    run("Group.cpp", "copy_square", {args.source.batch, limits.sub_groups * limits.lanes}, args);
+    run("Group.cpp", "copy_square", {args.source.batch, limits.team * limits.lanes}, args);
   }
 
   void unpack_reflectors(const Unpack<T>& args) const {
@@ -77,7 +77,7 @@ class Launcher {
   // One work-group with as many of these strips as fit.
   rtc::Grid strip_group(int64_t strips, int64_t rows) const {
     const int64_t bytes = strip_bytes(rows, sizeof(T), limits);
-    const int64_t count = std::min({strips, limits.sub_groups, limits.local_bytes / bytes});
+    const int64_t count = std::min({strips, limits.team, limits.local_bytes / bytes});
     return {1, count * limits.lanes, count * bytes};
   }
 

@@ -26,7 +26,7 @@ Limits query(const sycl::device& device) {
       std::min<int64_t>(kGroupSize, device.get_info<info::max_work_group_size>());
   // A CPU runs a work-group on one thread, so more sub-groups would only add barriers.
   return {
-      static_cast<int64_t>(device.get_info<info::local_mem_size>()), lanes,
+      static_cast<int64_t>(device.get_info<info::local_mem_size>()), lanes, group_size / lanes,
       device.is_cpu() ? 1 : group_size / lanes};
 }
 
@@ -51,7 +51,8 @@ Limits current_limits() {
 // For tests. Zero lanes give the device its own limits back.
 TXL_API void txl_force_limits(int64_t local_bytes, int64_t lanes) {
   const std::lock_guard lock(mutex);
-  forced = lanes ? std::optional(Limits{local_bytes, lanes, kGroupSize / lanes}) : std::nullopt;
+  forced = lanes ? std::optional(Limits{local_bytes, lanes, kGroupSize / lanes, kGroupSize / lanes})
+                 : std::nullopt;
 }
 
 } // namespace at::native::xpu::qr

@@ -9,6 +9,7 @@ struct Limits {
   int64_t local_bytes; // For one work-group.
   int64_t lanes;       // Work-items in a sub-group.
   int64_t sub_groups;  // In one work-group, at most.
+  int64_t team;        // How many of them are worth synchronising.
 };
 
 // The current device's limits, or those that a test has forced.

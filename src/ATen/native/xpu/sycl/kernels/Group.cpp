@@ -18,10 +18,10 @@ inline void prefetch(const Scalar* address) {
 class Strip {
  public:
   // `capacity` is the number of rows that the host made room for.
-  Strip(Scalar* memory, int capacity, int rows)
+  Strip(Real* memory, int capacity, int rows)
       : memory_(
             memory + int(sub_group().get_group_linear_id()) * ceil_div(capacity, kLanes) *
-                         kStripColumns * kLanes),
+                         kStripColumns * kParts * kLanes),
         rows_(rows),
         chunks_(ceil_div(rows, kLanes)) {}
 
@@ -31,10 +31,10 @@ class Strip {
     for (int c = 0; c < kStripColumns; ++c) {
       int chunk = 0;
       for (; c < columns && chunk * kLanes < rows; ++chunk) {
-        at(chunk, c) = row(chunk) < rows ? entry(row(chunk), c) : Scalar(0);
+        set(chunk, c, row(chunk) < rows ? entry(row(chunk), c) : Scalar(0));
       }
       for (; chunk < chunks_; ++chunk) {
-        at(chunk, c) = Real(0);
+        set(chunk, c, Real(0));
       }
     }
   }
@@ -87,7 +87,7 @@ class Strip {
     for_each_entry([&](int chunk, Scalar v) INLINED {
 #pragma unroll
       for (int c = 0; c < kStripColumns; ++c) {
-        at(chunk, c) = at(chunk, c) - v * w[c];
+        set(chunk, c, at(chunk, c) - v * w[c]);
       }
     });
   }
@@ -116,11 +116,18 @@ class Strip {
   static int row(int chunk) {
     return chunk * kLanes + lane();
   }
-  Scalar& at(int chunk, int c) const {
-    return memory_[(chunk * kStripColumns + c) * kLanes + lane()];
+  // Real and imaginary parts lie apart, so that each is one contiguous load for the sub-group.
+  Real* address(int chunk, int c) const {
+    return memory_ + (chunk * kStripColumns + c) * kParts * kLanes + lane();
+  }
+  Scalar at(int chunk, int c) const {
+    return load_parts(address(chunk, c), kLanes);
+  }
+  void set(int chunk, int c, Scalar x) const {
+    store_parts(address(chunk, c), kLanes, x);
   }
 
-  Scalar* memory_;
+  Real* memory_;
   int rows_, chunks_;
 };
 
@@ -158,7 +165,7 @@ inline int strip_offset() {
   return sub_group().get_group_linear_id() * kStripColumns;
 }
 
-KERNEL void group_geqrf(RowBlocks<Scalar> args, LocalMemory<Scalar> memory) {
+KERNEL void group_geqrf(RowBlocks<Scalar> args, LocalMemory<Real> memory) {
   const Block a(args);
   const Strip strip(&memory[0], args.block_rows, a.rows);
   for (int round = 0; round < a.columns; round += round_columns()) {
@@ -196,7 +203,7 @@ KERNEL void group_geqrf(RowBlocks<Scalar> args, LocalMemory<Scalar> memory) {
 
 // Replaces the reflectors with Q times an upper triangle, by default the identity. Column c of that
 // product needs reflectors 0 to c only, so working from the right overwrites nothing too early.
-KERNEL void group_orgqr(RowBlocks<Scalar> args, LocalMemory<Scalar> memory) {
+KERNEL void group_orgqr(RowBlocks<Scalar> args, LocalMemory<Real> memory) {
   const Block a(args);
   const Strip strip(&memory[0], args.block_rows, a.rows);
   // The first round reads every reflector, backwards, and would wait for each in turn.
@@ -230,7 +237,7 @@ KERNEL void group_orgqr(RowBlocks<Scalar> args, LocalMemory<Scalar> memory) {
 
 // Sub-groups are independent here. From the right, c op(Q) = (op(Q)ᴴ cᴴ)ᴴ, so a strip holds
 // conjugated rows of c.
-KERNEL void group_ormqr(Product<Scalar> args, LocalMemory<Scalar> memory) {
+KERNEL void group_ormqr(Product<Scalar> args, LocalMemory<Real> memory) {
   const int64_t vectors = args.left ? args.c.columns : args.c.rows;
   const int64_t strips = ceil_div<int64_t>(vectors, kStripColumns);
   const int64_t matrix = sub_group_index() / strips;

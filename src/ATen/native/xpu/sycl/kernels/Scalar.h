@@ -12,6 +12,7 @@
 using namespace at::native::xpu::qr;
 
 using Real = REAL;
+inline constexpr int kParts = COMPLEX ? 2 : 1;
 inline constexpr int kLanes = SUB_GROUP;
 
 inline sycl::sub_group sub_group() {
@@ -96,6 +97,13 @@ inline Scalar sum_over_lanes(Scalar x) {
 inline Scalar from_lane(Scalar x, int source) {
   return {from_lane(x.re, source), from_lane(x.im, source)};
 }
+inline Scalar load_parts(const Real* address, int distance) {
+  return {address[0], address[distance]};
+}
+inline void store_parts(Real* address, int distance, Scalar x) {
+  address[0] = x.re;
+  address[distance] = x.im;
+}
 
 #else
 
@@ -112,6 +120,12 @@ inline Real conj(Real x) {
 }
 inline Real reciprocal(Real x) {
   return 1 / x;
+}
+inline Real load_parts(const Real* address, int) {
+  return *address;
+}
+inline void store_parts(Real* address, int, Real x) {
+  *address = x;
 }
 
 #endif
