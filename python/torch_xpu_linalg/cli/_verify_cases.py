@@ -78,7 +78,7 @@ def _without_prototype_warning() -> Iterator[None]:
 class NestedCase(Case):
     @_without_prototype_warning()
     def bind(self, overload: Any, device: torch.device) -> Callable[[], Any]:
-        return super().bind(overload, device)
+        return _without_prototype_warning()(super().bind(overload, device))
 
     @_without_prototype_warning()
     def compare(self, result: Any) -> None:
