@@ -13,7 +13,7 @@ WORKERS ?= 2
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-RUNTIME := $(foreach wheel,intel-sycl-rt intel-opencl-rt onemkl-sycl-lapack onemkl-sycl-include mkl-devel,'$(wheel)==$(ONEAPI).*')
+RUNTIME := $(foreach wheel,intel-sycl-rt intel-opencl-rt mkl-devel-dpcpp,'$(wheel)==$(ONEAPI).*')
 CPP := $(shell find src -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo test lint format report

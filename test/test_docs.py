@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def run_examples(page):
-    """Runs a page's ``python`` blocks as one program. ``py`` marks a block that cannot run alone."""
+    """Runs a page's ``python`` blocks as one program. ``py`` marks one that cannot run here."""
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
     assert blocks
     exec(compile("\n".join(blocks), str(page), "exec"), {})

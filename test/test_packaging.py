@@ -1,6 +1,7 @@
 """The distributions hold all that a user needs, and require no more."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -35,7 +36,7 @@ def test_requirements_neither_pull_in_nor_pin_oneapi(wheel):
     (name,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
     required = message_from_bytes(wheel.read(name)).get_all("Requires-Dist")
     assert {line.partition(">")[0] for line in required if ";" not in line} == {"torch", "pyyaml"}
-    oneapi = [line for line in required if line.startswith(("intel-sycl", "intel-opencl", "one"))]
+    oneapi = [line for line in required if re.match("intel-.*-rt|mkl|onednn", line)]
     assert oneapi
     assert not any(set("<>=") & set(line.partition(";")[0]) for line in oneapi)
 

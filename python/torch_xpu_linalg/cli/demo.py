@@ -58,6 +58,8 @@ def main(args: argparse.Namespace) -> int:
         ]
         print(_LINE.format(purpose, *cells), flush=True)
     print(
-        "\nEvery error is within the gate, (16 + √k)·eps." if accurate else "\nSome errors are TOO LARGE."
+        "\nEvery error is within the gate, (16 + √k)·eps."
+        if accurate
+        else "\nSome errors are TOO LARGE."
     )
     return 0 if accurate else 1

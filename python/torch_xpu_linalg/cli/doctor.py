@@ -12,6 +12,7 @@ import torch_xpu_linalg as txl
 
 from .. import _devices
 from .._table import Op, read_ops
+from ..xpu._toolchain import installed_version
 from ._device_option import add_device_option, chosen_device
 from ._import_option import add_import_option, import_modules
 
@@ -76,6 +77,8 @@ def _servers() -> dict[str, str]:
 def _server(op: Op, overload: str, half: str) -> str:
     name = f"{op.name}.{overload}"
     backends = " or ".join(op.backends[half])
+    if op.extra and not installed_version(op.extra):
+        return f"stock, without the extra `{op.extra}`"
     if half == "xpu" and name in txl.xpu.displaced():
         return "another library, until enable() is called again"
     if half == "xpu" and txl.xpu.host_started():
