@@ -17,16 +17,21 @@ constexpr Route kAlways{1, kAnyReflectors}, kNever{1, 0};
 
 struct Row {
   const char* regime;
-  Route gpu;
-  Route host[3]; // geqrf, orgqr, ormqr
+  Route gpu, host_real, host_complex;
 };
 
-// In the order of qr::Regime.
+// In the order of qr::Regime. The GPU column is reasoned, not measured: oneMKL's geqrf factors its
+// panels on the CPU, so it can only win where matrix products take most of the time. The host
+// columns are measured; there our complex kernels pay for gathering interleaved parts.
 constexpr Row kTable[] = {
-    {"tiny", kAlways, {kAlways, kAlways, kAlways}},
-    {"small", kAlways, {kAlways, kAlways, kAlways}},
-    {"tall", {1, 256}, {kNever, kNever, kNever}},
-    {"medium", {2, 1024}, {kNever, kNever, kNever}},
+    {"tiny", kAlways, kAlways, kAlways},
+    // On the host, complex geqrf wins 1.3 times at 64 reflectors and loses up to 1.6 times at 128.
+    {"small", kAlways, kAlways, {1, 64}},
+    // With more than 8 panels, the updates outweigh TSQR. On the host oneMKL is up to 2 times
+    // faster.
+    {"tall", {1, 256}, kNever, kNever},
+    // A panel occupies one work-group for each matrix, so it takes a batch to fill the device.
+    {"medium", {4, 1024}, {8, 512}, kNever},
 };
 
 // What the tuning file holds. Routes are keyed by the names of the op, the dtype and the regime.
@@ -80,8 +85,8 @@ const char* name_of(qr::Regime regime) {
 
 Route route_for(qr::Op op, c10::ScalarType dtype, qr::Regime regime) {
   const Row& row = kTable[static_cast<int>(regime)];
-  return tuned_route(op, dtype, regime)
-      .value_or(kIsHostDevice ? row.host[static_cast<int>(op)] : row.gpu);
+  const Route& on_host = c10::isComplexType(dtype) ? row.host_complex : row.host_real;
+  return tuned_route(op, dtype, regime).value_or(kIsHostDevice ? on_host : row.gpu);
 }
 
 // Null if there is no device.

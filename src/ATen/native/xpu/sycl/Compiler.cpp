@@ -5,6 +5,7 @@
 #include <ATen/native/xpu/EmbeddedSources.h>
 #include <ATen/native/xpu/sycl/DiskCache.h>
 
+#include <algorithm>
 #include <atomic>
 #include <limits>
 #include <map>
@@ -192,6 +193,7 @@ const std::string& unavailable_reason(const sycl::queue& queue) {
       kernel(queue, "Probe.cpp", "probe", {});
     } catch (const c10::Error& error) {
       state.unavailable_reason = "this SYCL runtime cannot compile kernels: " + error.msg();
+      std::ranges::replace(state.unavailable_reason, '\n', ' '); // It goes into one-line reports.
     }
   });
   return state.unavailable_reason;
