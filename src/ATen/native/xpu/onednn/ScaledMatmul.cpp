@@ -7,6 +7,10 @@
 #include <ATen/native/xpu/sycl/Compiler.h>
 #include <ATen/native/xpu/sycl/kernels/WidenArguments.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <array>
 
 namespace at::native::xpu::onednn {
 namespace {
@@ -30,14 +34,16 @@ MatrixLayout layout_of(const Tensor& matrix) {
   return {matrix.scalar_type(), matrix.stride(0), matrix.stride(1)};
 }
 
-// Dense, in the matrix's own order, so that widening does not transpose.
+// In the matrix's own order, so that widening does not transpose. The padding keeps the lines of
+// a block from meeting in the same cache sets when the size is a power of two.
 MatrixLayout widened_layout(const Tensor& matrix, ScalarType dtype) {
+  const auto padded = [](int64_t size) { return round_up<int64_t>(size, 64) + 32; };
   const bool by_columns = matrix.size(0) > 1 && matrix.stride(0) < matrix.stride(1);
-  return by_columns ? MatrixLayout{dtype, 1, matrix.size(0)}
-                    : MatrixLayout{dtype, matrix.size(1), 1};
+  return by_columns ? MatrixLayout{dtype, 1, padded(matrix.size(0))}
+                    : MatrixLayout{dtype, padded(matrix.size(1)), 1};
 }
 
-// Exact. `wide` is contiguous.
+// Exact. `wide` has dense rows.
 void widen(const Tensor& codes, const Tensor& wide) {
   ::sycl::queue& queue = current_queue();
   if (!rtc::unavailable_reason(queue).empty()) {
@@ -54,6 +60,7 @@ void widen(const Tensor& codes, const Tensor& wide) {
       .columns = columns,
       .row_stride = codes.stride(0),
       .column_stride = codes.stride(1),
+      .wide_row_stride = wide.stride(0),
       .tile_rows = kGroupElements / group_size,
       .tiles_across = ceil_div(columns, group_size),
       .is_e5m2 = codes.scalar_type() == kFloat8_e5m2};
@@ -62,23 +69,32 @@ void widen(const Tensor& codes, const Tensor& wide) {
   rtc::launch(queue, rtc::kernel(queue, "Widen.cpp", name, {}), {groups, group_size}, arguments);
 }
 
-// The matrix in the layout that the plan gave it. `buffer` is reused from one block to the next.
-Tensor laid_out(const Tensor& matrix, const MatrixLayout& layout, Tensor& buffer) {
+Tensor laid_out(const Tensor& matrix, const MatrixLayout& layout) {
   if (layout.dtype == matrix.scalar_type()) {
     return matrix;
   }
-  if (!buffer.defined() || buffer.scalar_type() != layout.dtype) {
-    buffer = at::empty({matrix.numel()}, matrix.options().dtype(layout.dtype));
-  }
-  const Tensor wide = buffer.as_strided(matrix.sizes(), {layout.row_stride, layout.column_stride});
+  const Tensor wide = at::empty_strided(
+      matrix.sizes(), {layout.row_stride, layout.column_stride},
+      matrix.options().dtype(layout.dtype));
   layout.column_stride == 1 ? widen(matrix, wide) : widen(matrix.t(), wide.t());
   return wide;
 }
 
-// Chooses the narrowest operands for which oneDNN has fast code on this device: fp8, else
-// bfloat16, else float32 (CPUs without AVX-512). All hold every fp8 value. The product goes
-// straight to `out` if that is defined and as fast, and otherwise to a dense float32 matrix.
-MatmulProblem plan(MatmulProblem problem, const Tensor& a, const Tensor& b, const Tensor& out) {
+// Scales that vary along K can't be taken out of the sum, so each block is a matmul of its own.
+MatmulProblem block_of(MatmulProblem whole, int64_t block, int64_t blocks) {
+  if (blocks > 1) {
+    whole.k = std::min(kScaleBlock, whole.k - block * kScaleBlock);
+    whole.adds_bias &= block == 0;
+    whole.accumulates = block > 0;
+  }
+  return whole;
+}
+
+// Fills in the layouts. The operands are the narrowest for which oneDNN has fast code on this
+// device: fp8, else bfloat16, else float32 (CPUs without AVX-512). All hold every fp8 value. The
+// product goes straight to `out` if it can, and otherwise to a dense float32 matrix.
+MatmulProblem plan(
+    MatmulProblem problem, int64_t blocks, const Tensor& a, const Tensor& b, const Tensor& out) {
   c10::SmallVector<std::pair<MatrixLayout, MatrixLayout>, 3> operands;
   if (can_pass_by_strides(a) && can_pass_by_strides(b)) {
     operands.emplace_back(layout_of(a), layout_of(b));
@@ -86,22 +102,30 @@ MatmulProblem plan(MatmulProblem problem, const Tensor& a, const Tensor& b, cons
   for (const ScalarType dtype : {kBFloat16, kFloat}) {
     operands.emplace_back(widened_layout(a, dtype), widened_layout(b, dtype));
   }
+  // Blocks are summed in float32. torch rounds to fp8, so that overflow is the same everywhere.
   c10::SmallVector<MatrixLayout, 2> outputs;
-  if (out.defined()) {
+  const bool takes_dtype =
+      blocks > 1 ? out.scalar_type() == kFloat : !isFloat8Type(out.scalar_type());
+  if (takes_dtype && is_aligned(out) && has_dense_rows(out)) {
     outputs.push_back(layout_of(out));
   }
   outputs.push_back({kFloat, problem.n, 1});
 
+  const auto every_block = [&](bool (Matmul::*test)() const) {
+    return std::ranges::all_of(std::array{int64_t{0}, blocks / 2, blocks - 1}, [&](int64_t block) {
+      return (Matmul(block_of(problem, block, blocks)).*test)();
+    });
+  };
   for (const auto& layouts : operands) {
     std::tie(problem.a, problem.b) = layouts;
     for (const MatrixLayout& output : outputs) {
       problem.out = output;
-      if (Matmul(problem).is_optimized()) {
+      if (every_block(&Matmul::is_optimized)) {
         return problem;
       }
     }
   }
-  TORCH_CHECK(Matmul(problem).exists(), "oneDNN has no scaled matmul for ", device_name());
+  TORCH_CHECK(every_block(&Matmul::exists), "oneDNN has no scaled matmul for ", device_name());
   return problem;
 }
 
@@ -118,7 +142,7 @@ Tensor spread(const Tensor& scale, int64_t count) {
 }
 
 // Overflow gives e4m3's largest value, as in torch 2.13. In older ones the conversion gives NaN.
-void narrow(const Tensor& product, const Tensor& out) {
+void round_into(const Tensor& out, const Tensor& product) {
   using E4M3 = c10::Float8_e4m3fn;
   if (out.scalar_type() == kFloat8_e4m3fn && E4M3(1e9f).isnan()) {
     const float largest = std::numeric_limits<E4M3>::max();
@@ -127,12 +151,12 @@ void narrow(const Tensor& product, const Tensor& out) {
   out.copy_(product);
 }
 
-std::string explain(const MatmulProblem& problem, const Matmul& matmul, int64_t blocks) {
+std::string explain(const MatmulProblem& problem, int64_t blocks) {
   const char* operands = problem.a.dtype == kBFloat16 ? "widened to bfloat16"
                          : problem.a.dtype == kFloat  ? "widened to float32"
                                                       : "fp8 primitive";
   return c10::str(
-      operands, " (", matmul.implementation(), ")",
+      operands, " (", Matmul(block_of(problem, 0, blocks)).implementation(), ")",
       blocks > 1 ? c10::str(", ", blocks, " blocks") : "");
 }
 
@@ -149,39 +173,32 @@ void scaled_matmul(
   const Tensor row_scales = spread(scale_a.t(), m), column_scales = spread(scale_b, n);
   const Tensor float_bias = bias.defined() ? bias.to(kFloat).contiguous() : bias;
 
-  // Scales that vary along K can't be taken out of the sum, so each block is a matmul of its own.
-  const int64_t blocks = scale_b.size(0), depth = blocks > 1 ? kScaleBlock : k;
-  // torch rounds to fp8, so that overflow does the same on every device.
-  const bool can_write_out =
-      blocks == 1 && !isFloat8Type(out.scalar_type()) && is_aligned(out) && has_dense_rows(out);
-
-  Tensor product, a_buffer, b_buffer;
-  for (int64_t block = 0; block < blocks; ++block) {
-    const int64_t start = block * depth, length = std::min(depth, k - start);
-    const Tensor a_block = a.narrow(1, start, length), b_block = b.narrow(0, start, length);
-    const MatmulProblem wanted{
-        .m = m,
-        .n = n,
-        .k = length,
-        .scale_per_row = row_scales.size(1) > 1,
-        .scale_per_column = column_scales.size(1) > 1,
-        .adds_bias = bias.defined() && block == 0,
-        .accumulates = block > 0};
-    const MatmulProblem problem = plan(wanted, a_block, b_block, can_write_out ? out : Tensor());
-    const Matmul matmul(problem);
-    if (block == 0) {
-      const bool is_out = problem.out == layout_of(out) && is_aligned(out);
-      product = is_out ? out : at::empty({m, n}, out.options().dtype(kFloat));
-      if (tracing()) {
-        record(Backend::OneDNN, explain(problem, matmul, blocks));
-      }
-    }
-    matmul(
-        {laid_out(a_block, problem.a, a_buffer), laid_out(b_block, problem.b, b_buffer),
-         row_scales[block], column_scales[block], float_bias, product});
+  const int64_t blocks = scale_b.size(0);
+  const MatmulProblem wanted{
+      .m = m,
+      .n = n,
+      .k = k,
+      .scale_per_row = row_scales.size(1) > 1,
+      .scale_per_column = column_scales.size(1) > 1,
+      .adds_bias = bias.defined()};
+  const MatmulProblem problem = plan(wanted, blocks, a, b, out);
+  if (tracing()) {
+    record(Backend::OneDNN, explain(problem, blocks));
   }
-  if (!product.is_same(out)) {
-    narrow(product, out);
+
+  const Tensor left = laid_out(a, problem.a), right = laid_out(b, problem.b);
+  const bool writes_out = problem.out == layout_of(out) && is_aligned(out);
+  const Tensor product = writes_out ? out : at::empty({m, n}, out.options().dtype(kFloat));
+  for (int64_t block = 0; block < blocks; ++block) {
+    const MatmulProblem part = block_of(problem, block, blocks);
+    const int64_t start = block * kScaleBlock;
+    const Matmul matmul(part);
+    matmul(
+        {left.narrow(1, start, part.k), right.narrow(0, start, part.k), row_scales[block],
+         column_scales[block], float_bias, product});
+  }
+  if (!writes_out) {
+    round_into(out, product);
   }
 }
 

@@ -31,7 +31,8 @@ INLINE void widen_tile(const WidenArguments& args, int64_t column_stride) {
   for (int64_t row = first; row < end; ++row) {
     const uint32_t bits =
         float_bits<kE5M2>(args.codes[row * args.row_stride + column * column_stride]);
-    static_cast<Bits*>(args.wide)[row * args.columns + column] = bits >> (32 - 8 * sizeof(Bits));
+    static_cast<Bits*>(args.wide)[row * args.wide_row_stride + column] =
+        bits >> (32 - 8 * sizeof(Bits));
   }
 }
 
