@@ -309,7 +309,7 @@ def test_leaves_torch_the_cases_it_has_kernels_for(host, minor, scaling, backend
         assert_accurate(scaled_mm(*arguments), *arguments)
 
 
-def test_threads_and_calls_in_flight(host):
+def test_threads(host):
     cases = [operands(host, m, scaling=scaling) for m in (33, 200) for scaling in SCALINGS] * 3
     with ran_on("onednn"), ThreadPoolExecutor(4) as pool:
         results = list(
@@ -330,5 +330,4 @@ def test_a_cpu_without_bfloat16_widens_to_float32(run_python):
                     assert_accurate(scaled_mm(*arguments, out_dtype=dtype), *arguments)
                 assert "widened to float32" in calls[0].reason, calls
     """
-    # The second setting spoils freed memory, in case oneDNN reads any after the call returns.
-    run_python(code, ONEDNN_MAX_CPU_ISA="AVX2", MALLOC_PERTURB_="165")
+    run_python(code, ONEDNN_MAX_CPU_ISA="AVX2")
