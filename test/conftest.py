@@ -10,6 +10,9 @@ from torch_xpu_linalg import _devices
 pytest.register_assert_rewrite("support")
 from support import QR_BACKENDS  # noqa: E402
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read once, when Triton is first imported
+
 
 def pytest_configure():
     # Child processes test the same copy of the package.

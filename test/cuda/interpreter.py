@@ -2,6 +2,7 @@
 
 import threading
 import time
+import types
 
 import numpy as np
 import triton.language as tl
@@ -11,23 +12,21 @@ from torch_xpu_linalg.cuda import compiler, kernels, launch
 from torch_xpu_linalg.cuda.plan.schedule import VECTOR
 
 _program = threading.local()
+_OneStream = types.SimpleNamespace(handles=(0, 0), meet=lambda: None)
 
 
-def install(monkeypatch, device):
-    """Send every launch to the interpreter, planned for ``device``. Returns the kernels run."""
-    launched = []
+def install(monkeypatch):
+    """Send every launch to the interpreter."""
 
     def load_kernel(index, variant):
         def run(programs, y, z, stream, *arguments):
-            launched.append(variant)
             _interpret(variant, programs, arguments)
 
         return launch.Kernel(run, (), ())
 
-    monkeypatch.setattr(launch, "device_facts", lambda index: device)
     monkeypatch.setattr(launch, "current_stream", lambda index: 0)
     monkeypatch.setattr(launch, "load_kernel", load_kernel)
-    monkeypatch.setattr(launch, "prepare", launch.prepare.__wrapped__)
+    monkeypatch.setattr(launch, "StreamPair", lambda index: _OneStream)
     monkeypatch.setattr(launch, "_kernels", {})
     # Programs that wait for each other run as threads, so each needs a program id of its own.
     grid_index = property(lambda _: _program.index, lambda _, to: setattr(_program, "index", to))
@@ -44,7 +43,6 @@ def install(monkeypatch, device):
         return load(self, pointers, mask, other, cache, eviction, volatile)
 
     monkeypatch.setattr(interpreter.InterpreterBuilder, "create_masked_load", yielding_load)
-    return launched
 
 
 def _argument(variant, name, kind, value):
@@ -59,7 +57,7 @@ def _argument(variant, name, kind, value):
 
 def _interpret(variant, programs, values):
     function = getattr(kernels, variant.kernel).rewrite()
-    constants = compiler.constants(variant, gluon=False)
+    constants = compiler.constants(variant, compiler.Target(80, gluon=False))
     parameters = [item for item in compiler.parameters(variant).items() if item[0] not in constants]
     errors = []
 

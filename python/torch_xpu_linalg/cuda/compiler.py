@@ -2,7 +2,7 @@
 
 import inspect
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
@@ -17,6 +17,14 @@ from .plan.schedule import VECTOR
 GLUON_VERSIONS = ("3.6", "3.7")
 
 
+OVERLAP = 2
+
+
+class Target(NamedTuple):
+    capability: int  # 90 for sm_90
+    gluon: bool
+
+
 def has_gluon() -> bool:
     return ".".join(triton.__version__.split(".")[:2]) in GLUON_VERSIONS
 
@@ -27,11 +35,10 @@ def parameters(variant: Variant) -> dict[str, Any]:
     return {name: parameter.annotation for name, parameter in signature.parameters.items()}
 
 
-def constants(variant: Variant, gluon: bool) -> dict[str, Any]:
+def constants(variant: Variant, target: Target) -> dict[str, Any]:
     values: dict[str, Any] = dict(variant.constants)
-    if "GLUON" in parameters(variant):
-        values["GLUON"] = gluon
-    return values
+    values |= {"GLUON": target.gluon, "OVERLAP": OVERLAP * (target.capability >= 90)}
+    return {name: values[name] for name in parameters(variant) if name in values}
 
 
 @cache
@@ -41,8 +48,8 @@ def _as_gluon(kernel: Any) -> Any:
     return gluon.jit(kernel.fn)
 
 
-def compile_variant(variant: Variant, capability: int, gluon: bool) -> Any:
-    """Compile for a compute capability, such as 90. This needs no GPU."""
+def compile_variant(variant: Variant, target: Target) -> Any:
+    """Compile, which needs no GPU."""
     types = {tl.tensor: f"*fp{8 * variant.real_bytes}", tl.int32: "i32", tl.int64: "i64"}
     signature = {name: types.get(kind, "constexpr") for name, kind in parameters(variant).items()}
     attributes = {
@@ -50,7 +57,7 @@ def compile_variant(variant: Variant, capability: int, gluon: bool) -> Any:
         for position, (name, kind) in enumerate(signature.items())
         if name in variant.aligned
     }
-    values = constants(variant, gluon)
+    values = constants(variant, target)
     kernel = getattr(kernels, variant.kernel)
     if values.get("GLUON"):
         from triton.experimental.gluon._runtime import GluonASTSource
@@ -61,7 +68,8 @@ def compile_variant(variant: Variant, capability: int, gluon: bool) -> Any:
     options = {
         "num_warps": variant.warps,
         "maxnreg": variant.registers,
+        "launch_pdl": bool(values["OVERLAP"]) and not variant.cooperative,
         "num_stages": variant.stages,
         "launch_cooperative_grid": variant.cooperative,
     }
-    return triton.compile(source, GPUTarget("cuda", capability, 32), options)
+    return triton.compile(source, GPUTarget("cuda", target.capability, 32), options)

@@ -1,121 +1,174 @@
 """The routines on tensors: allocates column-major results, and launches the plan that fills them.
 
-Arguments are already checked. Each function returns its results and the regime that served them.
+Arguments are already checked. Each routine returns its results and the regime that served them.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import torch
-from torch import Size, Tensor
+from torch import Tensor
 
 from . import launch, plan
-from .plan import Matrices
+from .plan import Device, Matrices, Scalar, Schedule
 
-NOTHING_TO_DO = "no reflectors"
+# The workspace may exceed the input's size by 64 MiB, some of which the allocator rounds away.
+SLACK = 60 << 20
 # Kernels count rows and columns in 32 bits, and complex rows twice.
 MAX_SIDE = 2**30 - 2**12
+NOTHING_TO_DO = "no reflectors"
+
+Shape = tuple[int, ...]
+Layout = tuple[Shape, Shape]  # shape and strides
 
 
-def column_major(like: Tensor, batch: Size, rows: int, cols: int) -> Tensor:
-    strides = [1, max(rows, 1)]
-    step = max(rows, 1) * max(cols, 1)
-    for size in reversed(batch):
-        strides.insert(0, step)
-        step *= max(size, 1)
-    return like.new_empty_strided((*batch, rows, cols), strides)
+class Request(NamedTuple):
+    """A call as the planner sees it. Views name the inputs, then the results, by position."""
+
+    routine: Callable[..., None]
+    arguments: tuple[Any, ...]
+    results: list[Layout]
+    room: int  # elements of workspace beyond the slack
+
+    def schedule(self, device: Device, dtype: torch.dtype) -> Schedule:
+        scalar = Scalar(dtype.to_real().itemsize, 2 if dtype.is_complex else 1)
+        schedule = Schedule(device, scalar, self.room * dtype.itemsize + SLACK)
+        self.routine(schedule, *self.arguments)
+        return schedule
 
 
-def _strided(buffer: int, x: Tensor) -> tuple[Tensor, Matrices]:
-    """``x`` with one batch stride, which takes a copy only if its batch axes don't merge."""
-    rows, cols = x.shape[-2:]
-    if max(rows, cols) > MAX_SIDE:
-        raise plan.Unsupported(f"a side of {rows}×{cols} is over {MAX_SIDE}")
-    if x.dim() == 2:
-        return x, Matrices(buffer, 1, rows, cols, 0, *x.stride())
-    if x.dim() > 3:
-        x = x.reshape(-1, rows, cols)
-    return x, Matrices(buffer, x.shape[0], rows, cols, *x.stride())
+def _contiguous(*shape: int) -> Layout:
+    sizes = [max(size, 1) for size in shape]
+    return shape, tuple(math.prod(sizes[axis + 1 :]) for axis in range(len(shape)))
 
 
-def _identity(q: Tensor) -> Tensor:
-    q.zero_().diagonal(dim1=-2, dim2=-1).fill_(1)
-    return q
+def _column_major(batch: Shape, rows: int, cols: int) -> Layout:
+    *outer, across, down = _contiguous(*batch, cols, rows)[1]
+    return (*batch, rows, cols), (*outer, down, across)
 
 
-def geqrf(a: Tensor) -> tuple[tuple[Tensor, Tensor], str]:
-    batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    k = min(m, n)
-    packed, tau = column_major(a, batch, m, n), a.new_empty((*batch, k))
-    if a.numel() == 0:
-        return (packed, tau), NOTHING_TO_DO
-    a, source = _strided(0, a)
-    views = source, Matrices.dense(1, source.batch, m, n), Matrices.dense(2, source.batch, k, 1)
-    return (packed, tau), launch.run(plan.geqrf, (a, packed, tau), views, a.numel())
+def _view(buffer: int, shape: Shape, strides: Shape) -> Matrices:
+    """The matrices of a tensor whose batch axes merge into one."""
+    if max(shape[-2:]) > MAX_SIDE:
+        raise plan.Unsupported(f"a side of {shape[-2]}×{shape[-1]} is over {MAX_SIDE}")
+    axes = [stride for size, stride in zip(shape[:-2], strides, strict=False) if size > 1]
+    batch_stride = axes[-1] if axes else 0
+    return Matrices(buffer, math.prod(shape[:-2]), *shape[-2:], batch_stride, *strides[-2:])
 
 
-def qr(a: Tensor, mode: str) -> tuple[tuple[Tensor, Tensor], str]:
-    batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    k = m if mode == "complete" else min(m, n)
-    r = column_major(a, batch, k, n)
-    q = a.new_empty(0) if mode == "r" else column_major(a, batch, m, k)
-    if a.numel() == 0:
-        return (q if mode == "r" else _identity(q), r), NOTHING_TO_DO
-    a, source = _strided(0, a)
-    views = source, Matrices.dense(1, source.batch, k, n)
+def geqrf_request(shape: Shape, strides: Shape) -> Request:
+    a = _view(0, shape, strides)
+    k = min(a.rows, a.cols)
+    views = a, Matrices.dense(1, a.batch, a.rows, a.cols), Matrices.dense(2, a.batch, k, 1)
+    results = [_column_major(shape[:-2], a.rows, a.cols), _contiguous(*shape[:-2], k)]
+    return Request(plan.geqrf, views, results, math.prod(shape))
+
+
+def qr_request(shape: Shape, strides: Shape, mode: str) -> Request:
+    a = _view(0, shape, strides)
+    k = a.rows if mode == "complete" else min(a.rows, a.cols)
+    views, r = (a, Matrices.dense(2, a.batch, k, a.cols)), _column_major(shape[:-2], k, a.cols)
     if mode == "r":
-        return (q, r), launch.run(plan.qr, (a, r), views, 2 * a.numel())
-    q_view = Matrices.dense(2, source.batch, m, k)
-    return (q, r), launch.run(plan.qr, (a, r, q), (*views, q_view), a.numel())
+        return Request(plan.qr, views, [_contiguous(0), r], 2 * math.prod(shape))
+    q = Matrices.dense(1, a.batch, a.rows, k)
+    results = [_column_major(shape[:-2], a.rows, k), r]
+    return Request(plan.qr, (*views, q), results, math.prod(shape))
 
 
-def orgqr(packed: Tensor, tau: Tensor) -> tuple[Tensor, str]:
-    batch, (m, n) = packed.shape[:-2], packed.shape[-2:]
-    q = column_major(packed, batch, m, n)
-    if tau.numel() == 0:
-        return _identity(q), NOTHING_TO_DO
-    packed, source = _strided(0, packed)
-    taus = Matrices.dense(1, source.batch, tau.shape[-1], 1)
-    views = source, taus, Matrices.dense(2, source.batch, m, n)
-    return q, launch.run(plan.orgqr, (packed, tau.contiguous(), q), views, packed.numel())
+def orgqr_request(shape: Shape, strides: Shape, count: int) -> Request:
+    a = _view(0, shape, strides)
+    views = a, Matrices.dense(1, a.batch, count, 1), Matrices.dense(2, a.batch, a.rows, a.cols)
+    return Request(plan.orgqr, views, [_column_major(shape[:-2], *shape[-2:])], math.prod(shape))
+
+
+def ormqr_request(packed: Layout, other: Layout, left: bool, adjoint: bool) -> Request:
+    a, c = _view(0, *packed), _view(2, *other)
+    tau = Matrices.dense(1, a.batch, min(a.rows, a.cols), 1)
+    views = a, tau, c, Matrices.dense(3, c.batch, c.rows, c.cols)
+    result = _column_major(other[0][:-2], c.rows, c.cols)
+    room = math.prod(packed[0]) + math.prod(other[0])
+    return Request(plan.ormqr, (*views, left, adjoint), [result], room)
+
+
+def triangularize_request(matrix: Layout, other: Layout) -> Request:
+    a, b, batch = _view(0, *matrix), _view(1, *other), matrix[0][:-2]
+    r, rotated = Matrices.dense(2, a.batch, a.cols, a.cols), Matrices.dense(3, *b[1:4])
+    results = [_column_major(batch, a.cols, a.cols), _column_major(batch, b.rows, b.cols)]
+    room = math.prod(matrix[0]) + math.prod(other[0])
+    return Request(plan.triangularize, (a, b, r, rotated), results, room)
+
+
+@lru_cache(maxsize=256)
+def _prepare(
+    index: int, dtype: torch.dtype, describe: Callable[..., Request], *details: Any
+) -> tuple[list[Layout], launch.Program | None]:
+    request = describe(*details)
+    if any(0 in view[1:4] for view in request.arguments if isinstance(view, Matrices)):
+        return request.results, None
+    schedule = request.schedule(launch.device_facts(index), dtype)
+    return request.results, launch.Program(index, schedule)
+
+
+def _run(inputs: Sequence[Tensor], *request: Any) -> tuple[list[Tensor], str]:
+    first = inputs[0]
+    layouts, program = _prepare(first.get_device(), first.dtype, *request)
+    results = [first.new_empty_strided(shape, strides) for shape, strides in layouts]
+    if program is None:
+        return results, NOTHING_TO_DO
+    program((*inputs, *results))
+    return results, program.reason
+
+
+def _merged(x: Tensor) -> Tensor:
+    """``x`` with one batch stride, which takes a copy only if its batch axes don't merge."""
+    return x if x.dim() <= 3 else x.flatten(0, -3).view(x.shape)
+
+
+def _make_identity(q: Tensor) -> None:
+    q.zero_().diagonal(dim1=-2, dim2=-1).fill_(1)
+
+
+def geqrf(a: Tensor) -> tuple[list[Tensor], str]:
+    a = _merged(a)
+    return _run((a,), geqrf_request, a.shape, a.stride())
+
+
+def qr(a: Tensor, mode: str = "reduced") -> tuple[list[Tensor], str]:
+    a = _merged(a)
+    results, reason = _run((a,), qr_request, a.shape, a.stride(), mode)
+    if reason is NOTHING_TO_DO and mode == "complete":
+        _make_identity(results[0])
+    return results, reason
+
+
+def orgqr(packed: Tensor, tau: Tensor) -> tuple[list[Tensor], str]:
+    packed = _merged(packed)
+    request = orgqr_request, packed.shape, packed.stride(), tau.shape[-1]
+    results, reason = _run((packed, tau.contiguous()), *request)
+    if reason is NOTHING_TO_DO:
+        _make_identity(results[0])
+    return results, reason
 
 
 def ormqr(
-    packed: Tensor, tau: Tensor, other: Tensor, left: bool, adjoint: bool
-) -> tuple[Tensor, str]:
-    batch, (m, n) = other.shape[:-2], other.shape[-2:]
-    result = column_major(other, batch, m, n)
-    if tau.numel() == 0 or other.numel() == 0:
-        return result.copy_(other), NOTHING_TO_DO
-    count = math.prod(batch)
-    (packed, source), (other, c) = _strided(0, packed), _strided(2, other)
-    views = source, Matrices.dense(1, count, tau.shape[-1], 1), c, Matrices.dense(3, count, m, n)
-    tensors = packed, tau.contiguous(), other, result
-    room = packed.numel() + other.numel()
-    return result, launch.run(plan.ormqr, tensors, (*views, left, adjoint), room)
+    packed: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False
+) -> tuple[list[Tensor], str]:
+    packed, other = _merged(packed), _merged(other)
+    layouts = (packed.shape, packed.stride()), (other.shape, other.stride())
+    inputs = packed, tau.contiguous(), other
+    results, reason = _run(inputs, ormqr_request, *layouts, left, transpose)
+    if reason is NOTHING_TO_DO:
+        results[0].copy_(other)
+    return results, reason
 
 
-def gels(a: Tensor, b: Tensor) -> tuple[tuple[Tensor, Tensor, Tensor], str]:
-    """The least-squares or least-norm solution, the residuals if m > n, and R's diagonal."""
-    (m, n), batch = a.shape[-2:], b.shape[:-2]
-    (packed, tau), reason = geqrf(a if m >= n else a.mH.resolve_conj())
-    k = min(m, n)
-    triangle = packed[..., :k, :]
-    packed, tau = packed.expand(*batch, -1, -1), tau.expand(*batch, -1)
-    residuals = a.new_empty(0, dtype=a.dtype.to_real())
-    if m >= n:
-        rotated, _ = ormqr(packed, tau, b, True, True)
-        solution = column_major(b, batch, n, b.shape[-1])
-        solution.copy_(_solve_triangular(triangle, rotated[..., :n, :], upper=True))
-        if m > n:
-            residuals = torch.linalg.vector_norm(rotated[..., n:, :], dim=-2).square()
-    else:
-        padded = b.new_zeros((*batch, n, b.shape[-1]))
-        padded[..., :m, :] = _solve_triangular(triangle.mH, b, upper=False)
-        solution, _ = ormqr(packed, tau, padded, True, False)
-    return (solution, residuals, triangle.diagonal(dim1=-2, dim2=-1)), reason
-
-
-def _solve_triangular(triangle: Tensor, b: Tensor, upper: bool) -> Tensor:
-    # In float32, cuBLAS would follow the user's TF32 flag.
-    wide = torch.promote_types(b.dtype, torch.float64)
-    return torch.linalg.solve_triangular(triangle.to(wide), b.to(wide), upper=upper)
+def triangularize(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
+    """R and Qᴴ·B. If either is empty, R is left undefined."""
+    a, b = _merged(a), _merged(b)
+    layouts = (a.shape, a.stride()), (b.shape, b.stride())
+    results, reason = _run((a, b), triangularize_request, *layouts)
+    if reason is NOTHING_TO_DO:
+        results[1].copy_(b)
+    return results, reason

@@ -1,21 +1,16 @@
-"""Runs a plan on the current stream. Plans and loaded kernels are cached; no memory is."""
+"""Runs a plan on the current stream. Loaded kernels are kept between calls; no memory is."""
 
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .plan import Device, Matrices, Pointer, Scalar, Schedule, Variant
-
-# The workspace may exceed the input's size by 64 MiB, some of which the allocator rounds away.
-SLACK = 60 << 20
-
-Routine = Callable[..., None]
+from .plan import Device, Schedule, Variant
 
 
 class Kernel(NamedTuple):
@@ -24,12 +19,6 @@ class Kernel(NamedTuple):
     run: Callable[..., None]
     handles: tuple[Any, ...]
     constants: tuple[Any, ...]
-
-
-class Prepared(NamedTuple):
-    reason: str
-    workspace: int
-    launches: list[tuple[Kernel, int, tuple[Pointer, ...], tuple[Any, ...]]]
 
 
 _kernels: dict[tuple[int, Variant], Kernel] = {}
@@ -49,13 +38,13 @@ def device_facts(index: int) -> Device:
 def load_kernel(index: int, variant: Variant) -> Kernel:
     from . import compiler
 
-    gluon = compiler.has_gluon()
-    compiled = compiler.compile_variant(variant, device_facts(index).capability, gluon)
+    target = compiler.Target(device_facts(index).capability, compiler.has_gluon())
+    compiled = compiler.compile_variant(variant, target)
     with torch.cuda.device(index):
         run = compiled.run
     # Triton's own launch path costs three times this one, mostly in specialising arguments.
     handles = compiled.function, compiled.packed_metadata, None, None, None
-    return Kernel(run, handles, tuple(compiler.constants(variant, gluon).values()))
+    return Kernel(run, handles, tuple(compiler.constants(variant, target).values()))
 
 
 def current_stream(index: int) -> int:
@@ -72,44 +61,58 @@ def _load_missing(index: int, variants: Iterable[Variant]) -> None:
                     _kernels[index, variant] = kernel
 
 
-def schedule(
-    device: Device, dtype: torch.dtype, routine: Routine, arguments: Sequence[Any], room: int
-) -> Schedule:
-    """Plan a routine whose workspace should stay within ``room`` elements and the slack."""
-    scalar = Scalar(dtype.to_real().itemsize, 2 if dtype.is_complex else 1)
-    result = Schedule(device, scalar, room * dtype.itemsize + SLACK)
-    routine(result, *arguments)
-    return result
+class StreamPair:
+    """The current stream, and one of high priority to run beside it."""
+
+    def __init__(self, index: int) -> None:
+        self.current = torch.cuda.current_stream(index)
+        self.urgent = torch.cuda.Stream(index, priority=-1)
+        self.handles = self.current.cuda_stream, self.urgent.cuda_stream
+        self.event = torch.cuda.Event()
+
+    def meet(self) -> None:
+        """Make each stream wait for the other, in the order that a graph capture can follow."""
+        self.event.record(self.current)
+        self.event.wait(self.urgent)
+        self.event.record(self.urgent)
+        self.event.wait(self.current)
 
 
-@lru_cache(maxsize=256)
-def prepare(
-    index: int, dtype: torch.dtype, routine: Routine, arguments: tuple[Any, ...], room: int
-) -> Prepared:
-    plan = schedule(device_facts(index), dtype, routine, arguments, room)
-    variants = dict.fromkeys(launch.variant for launch in plan.launches)
-    _load_missing(index, variants)
-    launches = []
-    for variant, programs, pointers, integers in plan.launches:
-        kernel = _kernels[index, variant]
-        launches.append((kernel, programs, pointers, integers + kernel.constants))
-    return Prepared(plan.reason, plan.workspace, launches)
+class Program:
+    """A schedule bound to the kernels of one device."""
 
+    def __init__(self, index: int, schedule: Schedule) -> None:
+        self.index = index
+        self.reason = schedule.reason
+        self.workspace = schedule.workspace
+        self.urgent_offset = schedule.workspace - schedule.urgent_workspace
+        self.has_urgent = any(launch.urgent for launch in schedule.launches)
+        _load_missing(index, dict.fromkeys(launch.variant for launch in schedule.launches))
+        self.launches = []
+        for variant, programs, pointers, integers, urgent, meets in schedule.launches:
+            run, handles, constants = _kernels[index, variant]
+            rest = integers + constants
+            self.launches.append((run, programs, handles, pointers, rest, urgent, meets))
 
-def run(
-    routine: Routine, tensors: Sequence[Tensor], arguments: tuple[Matrices | bool, ...], room: int
-) -> str:
-    """Launch a routine, whose views name ``tensors`` by position. Returns the regime."""
-    first = tensors[0]
-    index = first.get_device()
-    reason, workspace_bytes, launches = prepare(index, first.dtype, routine, arguments, room)
-    bases = [tensor.data_ptr() for tensor in tensors]
-    if workspace_bytes:
-        workspace = first.new_empty(workspace_bytes, dtype=torch.uint8)
-        bases.append(workspace.data_ptr())
-    stream = current_stream(index)
-    with torch.cuda._DeviceGuard(index):
-        for kernel, programs, pointers, rest in launches:
+    def __call__(self, tensors: Sequence[Tensor]) -> None:
+        """Launch on ``tensors``, which the schedule's views name by position."""
+        bases = [tensor.data_ptr() for tensor in tensors]
+        if self.workspace:
+            workspace = tensors[0].new_empty(self.workspace, dtype=torch.uint8)
+            bases += workspace.data_ptr() + self.urgent_offset, workspace.data_ptr()
+        with torch.cuda._DeviceGuard(self.index):
+            if not self.has_urgent:
+                self._launch(bases, (current_stream(self.index),), None)
+                return
+            pair = StreamPair(self.index)
+            try:
+                self._launch(bases, pair.handles, pair)
+            finally:
+                pair.meet()  # the memory is ours on the current stream alone
+
+    def _launch(self, bases: list[int], streams: Sequence[int], pair: StreamPair | None) -> None:
+        for run, programs, handles, pointers, rest, urgent, meets in self.launches:
+            if meets and pair:
+                pair.meet()
             addresses = [bases[buffer] + offset for buffer, offset in pointers]
-            kernel.run(programs, 1, 1, stream, *kernel.handles, *addresses, *rest)
-    return reason
+            run(programs, 1, 1, streams[urgent], *handles, *addresses, *rest)

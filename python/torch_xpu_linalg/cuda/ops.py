@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from . import lapack
+from .lstsq import is_vector, lstsq
 
 LAPACK_DTYPES = frozenset({torch.float32, torch.float64, torch.complex64, torch.complex128})
 HALF_DTYPES = frozenset({torch.float16, torch.bfloat16})
@@ -23,7 +24,7 @@ Results = tuple[Sequence[Tensor], str]
 class Op(NamedTuple):
     accepts: Callable[..., bool]
     compute: Callable[..., Results]
-    out_overload: str
+    overloads: tuple[str, ...]
     out_names: tuple[str, ...]
     casts_out: bool  # whether ``out=`` may have any dtype that the result casts to safely
 
@@ -66,10 +67,6 @@ def _accepts_ormqr(
     )
 
 
-def _is_vector(a: Tensor, b: Tensor) -> bool:
-    return b.dim() == 1 or b.shape == a.shape[:-1]
-
-
 def _accepts_lstsq(
     a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> bool:
@@ -77,7 +74,7 @@ def _accepts_lstsq(
         return False
     if a.dtype not in LAPACK_DTYPES or not _same_kind(a, b):
         return False
-    shape = (*b.shape, 1) if _is_vector(a, b) else b.shape
+    shape = (*b.shape, 1) if is_vector(a, b) else b.shape
     batches = zip(a.shape[-3::-1], shape[-3::-1], strict=False)
     return (
         (driver is None or driver.lower() == "gels")
@@ -99,49 +96,21 @@ def _in_single_precision(compute: Callable[..., Results]) -> Callable[..., Resul
     return widened
 
 
-def _qr(a: Tensor, mode: str = "reduced") -> Results:
-    return lapack.qr(a, mode)
-
-
-def _orgqr(packed: Tensor, tau: Tensor) -> Results:
-    q, reason = lapack.orgqr(packed, tau)
-    return (q,), reason
-
-
-def _ormqr(
-    packed: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False
-) -> Results:
-    result, reason = lapack.ormqr(packed, tau, other, left, transpose)
-    return (result,), reason
-
-
-def _lstsq(
-    a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
-) -> Results:
-    vector = _is_vector(a, b)
-    b = b.unsqueeze(-1) if vector else b
-    batch = a.shape[:-2]
-    if b.shape[:-2] != batch:
-        batch = torch.broadcast_shapes(batch, b.shape[:-2])
-        b = b.expand(*batch, -1, -1)
-    (solution, residuals, diagonal), reason = lapack.gels(a, b)
-    if b.numel() and not diagonal.all():  # the one wait for the device, which stock makes too
-        singular = diagonal == 0
-        info = ((singular.int().argmax(-1) + 1) * singular.any(-1)).int().expand(batch)
-        torch._linalg_check_errors(info.contiguous(), "torch.linalg.lstsq", is_matrix=not batch)
-    rank, values = a.new_empty(0, dtype=torch.int64), residuals.new_empty(0)
-    return (solution.squeeze(-1) if vector else solution, residuals, rank, values), reason
-
-
 OPS = {
-    "linalg_qr": Op(_accepts_qr, _in_single_precision(_qr), "out", ("Q", "R"), False),
-    "geqrf": Op(_accepts_geqrf, _in_single_precision(lapack.geqrf), "a", ("a", "tau"), True),
-    "linalg_householder_product": Op(
-        _accepts_orgqr, _in_single_precision(_orgqr), "out", ("out",), True
+    "linalg_qr": Op(
+        _accepts_qr, _in_single_precision(lapack.qr), ("default", "out"), ("Q", "R"), False
     ),
-    "ormqr": Op(_accepts_ormqr, _in_single_precision(_ormqr), "out", ("out",), False),
+    "geqrf": Op(
+        _accepts_geqrf, _in_single_precision(lapack.geqrf), ("default", "a"), ("a", "tau"), True
+    ),
+    "linalg_householder_product": Op(
+        _accepts_orgqr, _in_single_precision(lapack.orgqr), ("default", "out"), ("out",), True
+    ),
+    "ormqr": Op(
+        _accepts_ormqr, _in_single_precision(lapack.ormqr), ("default", "out"), ("out",), False
+    ),
     "linalg_lstsq": Op(
-        _accepts_lstsq, _lstsq, "out", ("solution", "residuals", "rank", "singular_values"), True
+        _accepts_lstsq, lstsq, ("out",), ("solution", "residuals", "rank", "singular_values"), True
     ),
 }
 
@@ -172,6 +141,9 @@ def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> N
                     "refer to a single memory location. Pass separate out tensors"
                 )
     for result, out in zip(results, outs, strict=True):
+        if out.dtype == result.dtype and out.untyped_storage().nbytes() == 0:
+            out.set_(result)  # there is no memory to keep
+            continue
         if out.shape != result.shape:
             if out.numel():
                 warnings.warn(

@@ -16,7 +16,7 @@ from .plan import Unsupported
 
 
 def overloads() -> list[tuple[str, str]]:
-    return [(name, each) for name, op in OPS.items() for each in ("default", op.out_overload)]
+    return [(name, each) for name, op in OPS.items() for each in op.overloads]
 
 
 def register(key: str, obstacle: Callable[[int], str | None]) -> torch.library.Library:

@@ -2,14 +2,16 @@
 
 from .copy import copy_kernel
 from .panel import panel_kernel
+from .sums import sum_kernel
 from .tiny import tiny_kernel
-from .triangular import block_factor_kernel
-from .update import gram_kernel, project_kernel, reflect_kernel, subtract_kernel, sum_kernel
+from .triangular import block_factor_kernel, gram_kernel, merge_kernel
+from .update import project_kernel, reflect_kernel, subtract_kernel
 
 __all__ = [
     "block_factor_kernel",
     "copy_kernel",
     "gram_kernel",
+    "merge_kernel",
     "panel_kernel",
     "project_kernel",
     "reflect_kernel",

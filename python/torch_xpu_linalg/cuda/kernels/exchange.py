@@ -27,7 +27,7 @@ def sum_over_peers(
 ) -> tl.tensor:
     """The sum of every peer's ``x`` [1, VALUES], added in rank order: the same bits in each."""
     WORDS: tl.constexpr = x.dtype.primitive_bitwidth // 32
-    POLLED: tl.constexpr = 2 * WARPS
+    POLLED: tl.constexpr = 16
     SPREAD: tl.constexpr = blocked(GLUON, (1, 2), (1, 32), (WARPS, 1))
     mailbox += round % 2 * SLOT
     stamp = round.to(tl.int64) << 32
@@ -50,15 +50,12 @@ def sum_over_peers(
         stale = 1
         while stale != 0:
             low = tl.load(theirs, present, stamp, volatile=True)
-            if WORDS == 2:
-                high = tl.load(theirs + VALUES, present, stamp, volatile=True)
-            else:
-                high = low
+            high = tl.load(theirs + VALUES, present, stamp, volatile=True) if WORDS == 2 else low
             late = ((low ^ stamp) | (high ^ stamp)) >> 32
             stale = tl.max(tl.reshape(late.to(tl.int32), [POLLED * VALUES]), 0)
         if WORDS == 1:
             total += low.to(tl.int32).to(x.dtype, bitcast=True)
         else:
             total += (high << 32 | (low & 0xFFFFFFFF)).to(x.dtype, bitcast=True)
-    by_warp = tl.sum(tl.reshape(total, [2, WARPS, VALUES]), 0)
+    by_warp = tl.sum(tl.reshape(total, [POLLED // WARPS, WARPS, VALUES]), 0)
     return tl.sum(relayout(by_warp, LAYOUT), 0, keep_dims=True)

@@ -27,10 +27,7 @@ def index(
     SIZE: tl.constexpr, AXIS: tl.constexpr, RANK: tl.constexpr, LAYOUT: tl.constexpr
 ) -> tl.tensor:
     """0, …, SIZE − 1 along one axis of a tensor whose other axes have size 1."""
-    if LAYOUT is None:
-        values = tl.arange(0, SIZE)
-    else:
-        values = gl.arange(0, SIZE)
+    values = tl.arange(0, SIZE) if LAYOUT is None else gl.arange(0, SIZE)
     for axis in tl.static_range(RANK):
         if axis != AXIS:
             values = tl.expand_dims(values, axis)

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from .layout import relayout, take
+from .layout import choose, relayout, take
 
 Number = tl.tuple
 
@@ -122,6 +122,12 @@ def magnitude(x: Number) -> tl.tensor:
 @triton.jit
 def sliced(x: Number, position: tl.tensor, positions: tl.tensor, AXIS: tl.constexpr) -> Number:
     return [take(part, position, positions, AXIS) for part in x]
+
+
+@triton.jit
+def column(x: Number, group: tl.tensor, lane: tl.tensor, G: tl.constexpr, at: tl.tensor) -> Number:
+    """Column ``at`` of group G, from a tile whose axes 1 and 2 are the groups and their lanes."""
+    return sliced([choose(part, group == G, 1) for part in x], at, lane, 2)
 
 
 @triton.jit

@@ -16,26 +16,21 @@ import triton.language as tl
 from . import number
 from .exchange import SLOT, VALUES, sum_over_peers
 from .householder import power_of_two, reflector
-from .layout import blocked, choose, index, relayout, take
+from .layout import blocked, index, relayout, take
 from .number import Number
+from .overlap import await_inputs
 
 GROUP = tl.constexpr(1)
 LANE = tl.constexpr(2)
 ROW_LANE = tl.constexpr(3)
 REGISTER = tl.constexpr(4)
+LANES = tl.constexpr(8)
+ROW_LANES = tl.constexpr(4)
 
 
 @triton.constexpr_function
 def _exponent(dtype: tl.dtype, single: int, double: int) -> int:
     return single if dtype == tl.float32 else double
-
-
-@triton.jit
-def _column(
-    tile: Number, group: tl.tensor, lane: tl.tensor, G: tl.constexpr, at: tl.tensor
-) -> Number:
-    chosen = [choose(part, group == G, GROUP) for part in tile]
-    return number.sliced(chosen, at, lane, LANE)
 
 
 @triton.jit
@@ -47,7 +42,8 @@ def _entry(vector: tl.tensor, j: tl.tensor, cols: tl.tensor) -> tl.tensor:
 @triton.jit
 def _spread(vector: Number, col: tl.tensor, TILE: tl.constexpr) -> Number:
     """A [1, column] vector in the tiles' shape."""
-    return number.moved([tl.reshape(part, col.shape) for part in vector], TILE)
+    position = tl.reshape(col, vector[0].shape)
+    return number.moved([tl.reshape(tl.gather(x, position, 1), col.shape) for x in vector], TILE)
 
 
 @triton.jit
@@ -83,17 +79,17 @@ def _products(
     x_body: Number,
     top: Number,
     body: Number,
-    on_pivot_row: tl.tensor,
+    pivot: tl.tuple,
     team: tl.tuple,
     round: tl.tensor,
     CONFIG: tl.constexpr,
 ) -> tuple[Number, Number]:
     """xᴴ·A, and the pivot row of A."""
     dots = number.add(number.inner(x_top, top, REGISTER), number.inner(x_body, body, REGISTER))
+    on_pivot_row, pivot_lane, row_lane = pivot
     pivots = number.total(number.masked(on_pivot_row, top), REGISTER)
-    return _totals(
-        number.total(dots, ROW_LANE), number.total(pivots, ROW_LANE), team, round, CONFIG
-    )
+    pivots = number.sliced(pivots, pivot_lane, row_lane, ROW_LANE)
+    return _totals(number.total(dots, ROW_LANE), pivots, team, round, CONFIG)
 
 
 @triton.jit
@@ -124,14 +120,14 @@ def panel_kernel(
     round: tl.int32,
     PARTS: tl.constexpr,
     WARPS: tl.constexpr,
-    LANES: tl.constexpr,
     TOP: tl.constexpr,
     BODY: tl.constexpr,
     SHARED: tl.constexpr,
     GLUON: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
-    """Factor ``a`` in place; write ``block_cols`` columns of V and T, in real form."""
-    ROW_LANES: tl.constexpr = 32 // LANES
+    """Factor ``steps`` columns in place; write ``block_cols`` of V and T, in real form."""
+    await_inputs(OVERLAP)
     COLS: tl.constexpr = 32 // PARTS
     GROUPS: tl.constexpr = COLS // LANES
     TOP_REGISTERS: tl.constexpr = TOP // (WARPS * ROW_LANES)
@@ -175,14 +171,16 @@ def panel_kernel(
     top, body = number.scaled(top, factor), number.scaled(body, factor)
 
     betas = factors * 0
-    scales = [betas for _ in top]
-    tau_vector = scales
+    tau_vector = [betas for _ in top]
+    # What each column is multiplied by at the end, below the diagonal.
+    scales = number.with_real(vector_col >= steps, inverses, tau_vector)
     t_tile = [(top_row * col * 0).to(DTYPE) for _ in top]
     for G in tl.static_range(GROUPS):
         for j in range(G * LANES, tl.minimum(steps, (G + 1) * LANES)):
-            x_top = number.masked(top_row > j, _column(top, group, lane, G, j - G * LANES))
-            x_body = _column(body, group, lane, G, j - G * LANES)
-            dots, pivots = _products(x_top, x_body, top, body, top_row == j, team, round, CONFIG)
+            x_top = number.masked(top_row > j, number.column(top, group, lane, G, j - G * LANES))
+            x_body = number.column(body, group, lane, G, j - G * LANES)
+            pivot = (top_row == j, j // TOP_REGISTERS % ROW_LANES, row_lane)
+            dots, pivots = _products(x_top, x_body, top, body, pivot, team, round, CONFIG)
             round += 1
             squares = _entry(dots[0], j, vector_col)
             alpha = [_entry(part, j, vector_col) for part in pivots]
@@ -195,9 +193,7 @@ def panel_kernel(
                 is_pivot = (group == G) & (col == j)
                 top = number.select(is_pivot & (top_row > j), x_top, top)
                 body = number.select(is_pivot, x_body, body)
-                dots, _pivots = _products(
-                    x_top, x_body, top, body, top_row == j, team, round, CONFIG
-                )
+                dots, _pivots = _products(x_top, x_body, top, body, pivot, team, round, CONFIG)
                 round += 1
                 squares = _entry(dots[0], j, vector_col)
                 tail_is_zero = squares == 0

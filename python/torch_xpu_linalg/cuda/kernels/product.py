@@ -27,3 +27,24 @@ def product(a: tl.tuple, b: tl.tuple) -> tl.tensor:
         small = tl.dot(a[1], b[0], input_precision="tf32")
         small = tl.dot(a[0], b[1], small, input_precision="tf32")
         return tl.dot(a[0], b[0], small * (1.0 / LIFT), input_precision="tf32")
+
+
+@triton.jit
+def inner_products(
+    x: tl.tensor,
+    y: tl.tensor,
+    x_mask: tl.tensor,
+    y_mask: tl.tensor,
+    start: tl.tensor,
+    stop: tl.tensor,
+    ROWS: tl.constexpr,
+) -> tl.tensor:
+    """Xᵀ·Y over a range of rows. ``x`` and ``y`` point at the heads of columns."""
+    negated = tl.zeros([x.shape[0], y.shape[0]], x.dtype.element_ty)
+    for first in range(start, stop, ROWS):
+        row = first + tl.arange(0, ROWS)
+        x_tile = tl.load(x[:, None] + row[None, :], x_mask[:, None] & (row < stop)[None, :], 0.0)
+        y_tile = tl.load(y[None, :] + row[:, None], y_mask[None, :] & (row < stop)[:, None], 0.0)
+        # The compiler would fold an addition into the product, making one long chain of roundings.
+        negated -= product(split(x_tile), split(y_tile))
+    return -negated

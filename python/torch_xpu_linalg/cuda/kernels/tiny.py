@@ -1,4 +1,8 @@
-"""QR of matrices that fit in one warp's registers, Q and R in the same launch."""
+"""QR of matrices that fit in one warp's registers, Q and R in the same launch.
+
+Tiles are [matrix, column group, column lane, row]. Loops over the groups are unrolled, so that
+conditions on ``group`` alone cost nothing.
+"""
 
 import triton
 import triton.language as tl
@@ -7,49 +11,59 @@ from . import number
 from .householder import power_of_two, reflector
 from .layout import blocked, index
 from .number import Number
+from .overlap import await_inputs
 
-# Tiles are [matrix, column, row].
-COL = tl.constexpr(1)
-ROW = tl.constexpr(2)
+ROW = tl.constexpr(3)
 
 
 @triton.jit
 def _factor(
-    a: Number, tau: Number, steps: tl.tensor, row: tl.tensor, col: tl.tensor
+    a: Number, tau: Number, steps: tl.tensor, group: tl.tensor, lane: tl.tensor, row: tl.tensor
 ) -> tuple[Number, Number]:
     """LAPACK's geqr2, with every column scaled into range."""
-    for j in range(steps):
-        x = number.sliced(a, j, col, COL)
-        alpha = number.total(number.masked(row == j, x), ROW)
-        tail = number.masked(row > j, x)
-        tail_size = tl.max(number.magnitude(tail), ROW, keep_dims=True)
-        factor, inverse = power_of_two(tl.maximum(tail_size, number.magnitude(alpha)), 0)
-        tail = number.scaled(tail, factor)
-        squares = tl.sum(number.square(tail), ROW, keep_dims=True)
-        # The maximum skips a NaN, and the sum a tail whose squares underflow.
-        tail_is_zero = (tail_size == 0) & (squares == 0)
-        beta, tau_j, scale = reflector(number.scaled(alpha, factor), squares, tail_is_zero)
+    LANES: tl.constexpr = lane.numel
+    for G in tl.static_range(group.numel):
+        for at in range(tl.minimum(steps - G * LANES, LANES)):
+            j = at + G * LANES
+            x = number.column(a, group, lane, G, at)
+            alpha = number.total(number.masked(row == j, x), ROW)
+            tail = number.masked(row > j, x)
+            tail_size = tl.max(number.magnitude(tail), ROW, keep_dims=True)
+            factor, inverse = power_of_two(tl.maximum(tail_size, number.magnitude(alpha)), 0)
+            tail = number.scaled(tail, factor)
+            squares = tl.sum(number.square(tail), ROW, keep_dims=True)
+            # The maximum skips a NaN, and the sum a tail whose squares underflow.
+            tail_is_zero = (tail_size == 0) & (squares == 0)
+            beta, tau_j, scale = reflector(number.scaled(alpha, factor), squares, tail_is_zero)
 
-        v = number.with_real(row == j, 1.0, number.mul(tail, scale))
-        weights = number.masked(col > j, number.mul(number.conj(tau_j), number.inner(v, a, ROW)))
-        packed = number.with_real(row == j, beta * inverse, v)
-        a = number.select((col == j) & (row >= j), packed, number.sub_mul(a, v, weights))
-        tau = number.select(col == j, tau_j, tau)
+            v = number.with_real(row == j, 1.0, number.mul(tail, scale))
+            weights = number.mul(number.conj(tau_j), number.inner(v, a, ROW))
+            weights = number.masked((group > G) | (lane > at), weights)
+            a = number.select(group >= G, number.sub_mul(a, v, weights), a)
+            is_pivot = (group == G) & (lane == at)
+            packed = number.with_real(row == j, beta * inverse, v)
+            a = number.select(is_pivot & (row >= j), packed, a)
+            tau = number.select(is_pivot, tau_j, tau)
     return a, tau
 
 
 @triton.jit
-def _form_q(a: Number, tau: Number, steps: tl.tensor, row: tl.tensor, col: tl.tensor) -> Number:
+def _form_q(
+    a: Number, tau: Number, steps: tl.tensor, group: tl.tensor, lane: tl.tensor, row: tl.tensor
+) -> Number:
     """LAPACK's org2r: each reflector makes way for its column of Q, last first."""
+    LANES: tl.constexpr = lane.numel
+    col = group * LANES + lane
     a = number.with_real(row == col, 1.0, number.masked((row > col) & (col < steps), a))
-    for remaining in range(steps):
-        j = steps - 1 - remaining
-        v = number.sliced(a, j, col, COL)
-        a = number.masked((col != j) | (row == j), a)
-        weights = number.masked(
-            col >= j, number.mul(number.sliced(tau, j, col, COL), number.inner(v, a, ROW))
-        )
-        a = number.sub_mul(a, v, weights)
+    for G in tl.static_range(group.numel - 1, -1, -1):
+        count = tl.minimum(steps - G * LANES, LANES)
+        for done in range(count):
+            at = count - 1 - done
+            v = number.column(a, group, lane, G, at)
+            a = number.masked((group != G) | (lane != at) | (row == at + G * LANES), a)
+            weights = number.mul(number.column(tau, group, lane, G, at), number.inner(v, a, ROW))
+            weights = number.masked((group > G) | (lane >= at), weights)
+            a = number.select(group >= G, number.sub_mul(a, v, weights), a)
     return a
 
 
@@ -61,13 +75,22 @@ def _store(
     batch: tl.tensor,
     rows: tl.tensor,
     cols: tl.tensor,
-    LAYOUT: tl.constexpr,
+    GLUON: tl.constexpr,
 ) -> None:
     """Store a tile as dense column-major matrices, with the lanes along the rows."""
-    matrix = first + index(x[0].shape[0], 0, 3, LAYOUT)
-    col, row = index(x[0].shape[1], COL, 3, LAYOUT), index(x[0].shape[2], ROW, 3, LAYOUT)
+    MATRICES: tl.constexpr = x[0].shape[0]
+    COLS: tl.constexpr = x[0].shape[1] * x[0].shape[2]
+    ROWS: tl.constexpr = x[0].shape[3]
+    DOWN: tl.constexpr = min(ROWS, 32)
+    ACROSS: tl.constexpr = min(COLS, 32 // DOWN)
+    DENSE: tl.constexpr = blocked(
+        GLUON, (1, 1, 1), (32 // (ACROSS * DOWN), ACROSS, DOWN), (1, 1, 1)
+    )
+    x = number.moved([tl.reshape(part, [MATRICES, COLS, ROWS]) for part in x], DENSE)
+    matrix = first + index(MATRICES, 0, 3, DENSE)
+    col, row = index(COLS, 1, 3, DENSE), index(ROWS, 2, 3, DENSE)
     target += ((matrix * cols + col) * rows + row) * len(x)
-    number.store(target, number.moved(x, LAYOUT), (matrix < batch) & (col < cols) & (row < rows))
+    number.store(target, x, (matrix < batch) & (col < cols) & (row < rows))
 
 
 @triton.jit
@@ -87,32 +110,27 @@ def tiny_kernel(
     q_cols: tl.int32,
     packed: tl.int32,
     PARTS: tl.constexpr,
-    MATRICES: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
     ROW_LANES: tl.constexpr,
-    WARPS: tl.constexpr,
+    COL_LANES: tl.constexpr,
     GLUON: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
-    """Factor into ``r`` if ``r_rows``, then form ``q_cols`` columns of Q.
+    """Factor into ``r`` if ``r_rows``, then form ``q_cols`` columns of Q. A program is one warp.
 
     With ``packed`` the reflectors are in LAPACK's compact form, with ``taus``: the result of the
-    factorisation, or without ``r_rows`` the source. A lane holds (a part of) one column.
+    factorisation, or without ``r_rows`` the source.
     """
+    await_inputs(OVERLAP)
+    MATRICES: tl.constexpr = 32 // (COL_LANES * ROW_LANES)
     TILE: tl.constexpr = blocked(
-        GLUON, (1, 1, 1), (32 // (COLS * ROW_LANES), COLS, ROW_LANES), (WARPS, 1, 1)
-    )
-    STORED_ROWS: tl.constexpr = min(ROWS, 32)
-    STORED_COLS: tl.constexpr = min(COLS, 32 // STORED_ROWS)
-    STORED: tl.constexpr = blocked(
-        GLUON,
-        (1, 1, 1),
-        (32 // (STORED_COLS * STORED_ROWS), STORED_COLS, STORED_ROWS),
-        (WARPS, 1, 1),
+        GLUON, (1, 1, 1, 1), (MATRICES, 1, COL_LANES, ROW_LANES), (1, 1, 1, 1)
     )
     first = tl.program_id(0).to(tl.int64) * MATRICES
-    matrix = first + index(MATRICES, 0, 3, TILE)
-    col, row = index(COLS, COL, 3, TILE), index(ROWS, ROW, 3, TILE)
+    matrix, row = first + index(MATRICES, 0, 4, TILE), index(ROWS, ROW, 4, TILE)
+    group, lane = index(COLS // COL_LANES, 1, 4, TILE), index(COL_LANES, 2, 4, TILE)
+    col = group * COL_LANES + lane
     source += matrix * source_batch + row * source_row + col * source_col
     a = number.load(source, (matrix < batch) & (col < cols) & (row < rows), PARTS)
 
@@ -120,10 +138,8 @@ def tiny_kernel(
     has_tau = (matrix < batch) & (col < steps) & (packed != 0)
     tau = number.load(taus, has_tau & (r_rows == 0), PARTS)
     if r_rows > 0:
-        a, tau = _factor(a, tau, steps, row, col)
+        a, tau = _factor(a, tau, steps, group, lane, row)
         number.store(taus, tau, has_tau)
-        _store(
-            r, number.masked((row <= col) | (packed != 0), a), first, batch, r_rows, cols, STORED
-        )
+        _store(r, number.masked((row <= col) | (packed != 0), a), first, batch, r_rows, cols, GLUON)
     if q_cols > 0:
-        _store(q, _form_q(a, tau, steps, row, col), first, batch, rows, q_cols, STORED)
+        _store(q, _form_q(a, tau, steps, group, lane, row), first, batch, rows, q_cols, GLUON)

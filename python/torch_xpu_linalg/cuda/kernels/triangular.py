@@ -1,10 +1,74 @@
-"""The triangular factor T of a block reflector."""
+"""The triangular factor T of a block reflector, from G = Vᵀ·V.
+
+Two adjacent blocks merge by T₁₂ = −T₁₁·G₁₂·T₂₂. Nothing divides by τ, so τ = 0 is safe.
+"""
 
 import triton
 import triton.language as tl
 
-from .product import product, split
-from .update import load_sum
+from .overlap import await_inputs
+from .product import inner_products, product, split
+from .sums import load_sum, store_partial
+
+LEAF = tl.constexpr(16)  # the smallest matrix that tensor cores multiply
+
+
+@triton.jit
+def _coupling(first: tl.tensor, gram: tl.tensor, second: tl.tensor) -> tl.tensor:
+    return -product(split(product(split(first), split(gram))), split(second))
+
+
+@triton.jit
+def _merge(t: tl.tensor, gram: tl.tensor, LD: tl.constexpr, remaining: tl.tensor) -> None:
+    """Complete a T of two diagonal blocks, the second with ``remaining`` columns, given G₁₂."""
+    SIZE: tl.constexpr = gram.shape[0]
+    row, col = tl.arange(0, SIZE)[:, None], tl.arange(0, SIZE)[None, :]
+    t += col * LD + row
+    second = tl.load(t + SIZE * LD + SIZE, (row < remaining) & (col < remaining), 0.0)
+    tl.store(t + SIZE * LD, _coupling(tl.load(t), gram, second))
+    tl.store(t + SIZE, tl.zeros_like(gram))
+
+
+@triton.jit
+def gram_kernel(
+    v: tl.tensor,
+    partials: tl.tensor,
+    v_batch: tl.int64,
+    v_ld: tl.int64,
+    rows: tl.int32,
+    width: tl.int32,
+    span: tl.int32,
+    shift: tl.int32,
+    BLOCK: tl.constexpr,
+    ROWS: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """Each block of V against the one ``shift`` columns on: partials [matrix, block, span]."""
+    await_inputs(OVERLAP)
+    spans, blocks = tl.cdiv(rows, span), tl.cdiv(width - shift, BLOCK)
+    matrix, start = tl.program_id(0) // (spans * blocks), tl.program_id(0) % spans * span
+    first = tl.program_id(0) // spans % blocks * BLOCK
+    k = first + tl.arange(0, BLOCK)
+    v += matrix * v_batch + k * v_ld
+    start, stop = tl.maximum(start, first + shift), tl.minimum(start + span, rows)
+    gram = inner_products(v, v + shift * v_ld, k < width, k + shift < width, start, stop, ROWS)
+    store_partial(partials, gram)
+
+
+@triton.jit
+def merge_kernel(
+    t: tl.tensor,
+    partials: tl.tensor,
+    t_batch: tl.int64,
+    width: tl.int32,
+    count: tl.int32,
+    PANEL: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """T of two panels, whose own factors are in place, from partial sums of G₁₂."""
+    await_inputs(OVERLAP)
+    gram = load_sum(partials, tl.program_id(0), count, PANEL, PANEL)
+    _merge(t + tl.program_id(0) * t_batch, gram, 2 * PANEL, width - PANEL)
 
 
 @triton.jit
@@ -16,36 +80,47 @@ def block_factor_kernel(
     tau_batch: tl.int64,
     width: tl.int32,
     count: tl.int32,
-    known: tl.int32,
     PARTS: tl.constexpr,
     BLOCK: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:
-    """T for each block, from G = Vᵀ·V, by doubling: T₁₂ = −T₁₁·G₁₂·T₂₂. Nothing divides by τ.
-
-    It starts from τ, or from the diagonal blocks of size ``known`` that ``t`` already holds.
-    """
+    """T for each block, from τ and partial sums of G, doubling the size of the finished blocks."""
+    await_inputs(OVERLAP)
     blocks = tl.cdiv(width, BLOCK)
     matrix, first = tl.program_id(0) // blocks, tl.program_id(0) % blocks * BLOCK
-    row, col = tl.arange(0, BLOCK)[:, None], tl.arange(0, BLOCK)[None, :]
-    t += matrix * t_batch + (first + col) * BLOCK + row
-    inside = (first + row < width) & (first + col < width)
-    if known != 0:
-        size = known
-        factor = tl.load(t, inside & (row // size == col // size), 0.0)
-    else:
-        size = PARTS
-        # A complex τ is the block [[re, −im], [im, re]].
-        tau = taus + matrix * tau_batch + first + col // PARTS * PARTS + (row + col) % PARTS
-        factor = tl.load(tau, inside & (row // PARTS == col // PARTS), 0.0)
-        factor = tl.where(row < col, -factor, factor)
+    t += matrix * t_batch + first * BLOCK
+    gram = partials + tl.program_id(0).to(tl.int64) * count * (BLOCK * BLOCK)
+    if count > 1:
+        everything = tl.arange(0, BLOCK)[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
+        tl.store(gram + everything, load_sum(partials, tl.program_id(0), count, BLOCK, BLOCK))
+        tl.debug_barrier()
 
-    partials += tl.program_id(0).to(tl.int64) * count * (BLOCK * BLOCK)
-    gram = load_sum(partials, count, BLOCK, BLOCK)
-    while size < tl.minimum(BLOCK, width - first):
-        # In each diagonal block of twice the size, the upper right quarter.
+    # The diagonal leaves, side by side. A complex τ is the block [[re, −im], [im, re]].
+    corner = tl.arange(0, BLOCK // LEAF)[:, None, None] * LEAF
+    row, col = (
+        corner + tl.arange(0, LEAF)[None, :, None],
+        corner + tl.arange(0, LEAF)[None, None, :],
+    )
+    tau = taus + matrix * tau_batch + first + col // PARTS * PARTS + (row + col) % PARTS
+    leaves = tl.load(tau, (first + col < width) & (row // PARTS == col // PARTS), 0.0)
+    leaves = tl.where(row < col, -leaves, leaves)
+    leaf_gram = tl.load(gram + row * BLOCK + col)
+    size = PARTS
+    while size < LEAF:
         quarter = (row < col) & ((row ^ col) >= size) & ((row ^ col) < 2 * size)
-        halves = split(factor)
-        coupling = product(split(product(halves, split(tl.where(quarter, gram, 0.0)))), halves)
-        factor = tl.where(quarter, -coupling, factor)
+        coupling = _coupling(leaves, tl.where(quarter, leaf_gram, 0.0), leaves)
+        leaves = tl.where(quarter, coupling, leaves)
         size *= 2
-    tl.store(t, factor)
+    tl.store(t + col * BLOCK + row, leaves)
+
+    _merge_pairs(t, gram, BLOCK, LEAF)
+    if BLOCK == 4 * LEAF:
+        _merge_pairs(t, gram, BLOCK, 2 * LEAF)
+
+
+@triton.jit
+def _merge_pairs(t: tl.tensor, gram: tl.tensor, BLOCK: tl.constexpr, SIZE: tl.constexpr) -> None:
+    tl.debug_barrier()
+    gram += tl.arange(0, SIZE)[:, None] * BLOCK + SIZE + tl.arange(0, SIZE)[None, :]
+    for corner in tl.static_range(0, BLOCK, 2 * SIZE):
+        _merge(t + corner * (BLOCK + 1), tl.load(gram + corner * (BLOCK + 1)), BLOCK, SIZE)

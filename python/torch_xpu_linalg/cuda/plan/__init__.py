@@ -3,7 +3,7 @@
 It is pure: it imports no Triton, and touches no tensor and no device.
 """
 
-from .routines import Unsupported, geqrf, orgqr, ormqr, qr
+from .routines import Unsupported, geqrf, orgqr, ormqr, qr, triangularize
 from .schedule import Device, Launch, Matrices, Pointer, Scalar, Schedule, Variant
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "orgqr",
     "ormqr",
     "qr",
+    "triangularize",
 ]

@@ -1,7 +1,9 @@
-"""Blocked Householder algorithms, in place on aligned column-major matrices."""
+"""Blocked Householder factorisation, in place on aligned column-major matrices."""
+
+from contextlib import nullcontext
 
 from . import steps, tiles
-from .schedule import Matrices, Schedule, cdiv
+from .schedule import Matrices, Schedule
 from .steps import Reflectors
 
 MAILBOX_BYTES = 2048  # for each program; see kernels/exchange.py
@@ -20,94 +22,95 @@ class _Panels:
             steps.fill(s, self.mailbox)
 
     def factor(self, a: Matrices, tau: Matrices, v: Matrices, t: Matrices, keep: bool) -> None:
-        s, p = self.s, self.s.parts
+        """Factor the first panel of ``a``, and with ``keep`` write its V and T."""
+        s = self.s
+        cols, count = min(a.cols, tiles.PANEL // s.parts), min(tau.rows, tiles.PANEL // s.parts)
         variant, peers = tiles.panel(s.device, s.scalar, a.batch, a.rows)
         at_once = s.device.multiprocessors // peers if variant.cooperative else a.batch
         for first in range(0, a.batch, at_once):
             part = range(first, min(first + at_once, a.batch))
-            views = (a, tau, v, t) if at_once >= a.batch else (a(part), tau(part), v(part), t(part))
+            views = (
+                (a, tau, v, t)
+                if first == 0
+                else (a.part(part), tau.part(part), v.part(part), t.part(part))
+            )
             s.launch(
                 variant,
                 len(part) * peers,
                 (*views, self.mailbox),
-                *(a.batch_stride * p, a.col_stride * p, tau.batch_stride * p),
-                *(v.batch_stride * p, v.col_stride * p, t.batch_stride * p, t.col_stride * p),
-                *(a.rows, a.cols, tau.rows, tau.rows * keep, peers, self.round),
+                *(*s.strides(a), s.strides(tau)[0], *s.strides(v), *s.strides(t)),
+                *(a.rows, cols, count, count * keep, peers, self.round),
             )
             self.round += ROUNDS
 
+    def factor_block(self, a: Matrices, tau: Matrices, store: Reflectors) -> Reflectors:
+        """Factor the one or two panels that ``tau`` covers, and return their block reflector."""
+        s, narrow = self.s, tiles.PANEL // self.s.parts
+        v, t = store.v.block(rows=a.rows, cols=tau.rows * s.parts), store.t
+        self.factor(a, tau, v, t, keep=True)
+        first = Reflectors(v.block(cols=tiles.PANEL), t, tiles.PANEL)
+        if tau.rows <= narrow:
+            return first
+        steps.reflect(s, first, a.block(0, narrow, cols=narrow), adjoint=True)
+        corner = narrow, tiles.PANEL
+        self.factor(
+            a.block(narrow, narrow), tau.block(narrow), v.block(*corner), t.block(*corner), True
+        )
+        both = Reflectors(v, t, tiles.BLOCK)
+        steps.merge_panels(s, both)
+        return both
+
+
+def _allocate_block(s: Schedule, a: Matrices, width: int) -> Reflectors:
+    store = Reflectors.allocate(s, a.batch, a.rows, width)
+    if width > tiles.PANEL:  # the second panel writes V from its own diagonal down
+        steps.fill(s, store.v.block(0, tiles.PANEL, rows=tiles.PANEL // s.parts))
+    return store
+
+
+def factor_keeping(s: Schedule, a: Matrices, tau: Matrices) -> Reflectors:
+    """geqrf of matrices with at most a block of columns, keeping V and T in the workspace."""
+    return _Panels(s, a).factor_block(a, tau, _allocate_block(s, a, a.cols * s.parts))
+
 
 def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
-    """geqrf: right-looking, with two panels merged for the update where that pays."""
-    p, count = s.parts, tau.rows
-    narrow = tiles.PANEL // p
+    """geqrf, right-looking.
+
+    While few matrices are large, the next block is updated first and then factored on the urgent
+    stream, beside the rest of the update. Two stores for V and T alternate for that.
+    """
+    narrow, wide = tiles.PANEL // s.parts, tiles.BLOCK // s.parts
+
+    def step(j: int) -> int:
+        rows, cols = a.rows - j, a.cols - j
+        merges = cols > wide and tau.rows - j > narrow
+        return wide if merges and tiles.merges_panels(s.scalar, a.batch, rows, cols) else narrow
+
+    def looks_ahead(j: int) -> bool:
+        more = j + step(j) < tau.rows
+        return more and tiles.looks_ahead(s.device, s.scalar, a.batch, a.rows - j, a.cols - j)
+
     with s.scope():
         panels = _Panels(s, a)
-        if a.cols <= narrow:
-            panels.factor(a, tau, a, a, keep=False)
-            return
-        merges = a.cols > 2 * narrow and count > narrow
-        width = (
-            tiles.block_width(s.device, s.scalar, a.batch, a.rows, a.cols)
-            if merges
-            else tiles.PANEL
-        )
-        v, t, _ = Reflectors.allocate(s, a.batch, a.rows, width, width)
-        if width > tiles.PANEL:
-            steps.fill(s, v.block(0, tiles.PANEL, rows=narrow))
-
-        j = 0
-        while j < count:
-            rest, taus = a.block(j, j), tau.block(j)
-            merge = width > tiles.PANEL and taus.rows > narrow and rest.cols > 2 * narrow
-            merge = merge and tiles.block_width(s.device, s.scalar, *rest[1:4]) > tiles.PANEL
-            done = 2 * narrow if merge else narrow
-            taus = taus.block(rows=done)
-            v_block = v.block(rows=rest.rows, cols=taus.rows * p)
-            first = Reflectors(v_block.block(cols=tiles.PANEL), t, tiles.PANEL)
-            panels.factor(
-                rest.block(cols=narrow), taus.block(rows=narrow), v, t, rest.cols > narrow
-            )
-            if merge:
-                steps.reflect(s, first, rest.block(0, narrow, cols=narrow), adjoint=True)
-                corner = narrow, tiles.PANEL
-                second = rest.block(narrow, narrow, cols=narrow)
-                panels.factor(second, taus.block(narrow), v.block(*corner), t.block(*corner), True)
-                both = Reflectors(v_block, t, width)
-                steps.form_t(s, both, taus, known=tiles.PANEL)
-                steps.reflect(s, both, rest.block(0, done), adjoint=True)
-            elif rest.cols > narrow:
-                steps.reflect(s, first, rest.block(0, done), adjoint=True)
+        stores = [
+            _allocate_block(s, a, step(0) * s.parts)
+            for _ in range((a.cols > narrow) + looks_ahead(0))
+        ]
+        j, ahead = 0, False
+        while j < tau.rows:
+            rest, done = a.block(j, j), step(j)
+            if rest.cols <= narrow:
+                panels.factor(rest, tau.block(j), a, a, keep=False)
+                break
+            with s.urgent() if ahead else nullcontext():
+                reflectors = panels.factor_block(rest, tau.block(j, rows=done), stores[0])
+            if ahead or looks_ahead(j):
+                s.meet()
+            ahead = looks_ahead(j)
+            following = step(j + done) if ahead else 0
+            if ahead:
+                with s.urgent():
+                    steps.reflect(s, reflectors, rest.block(0, done, cols=following), adjoint=True)
+                stores.reverse()
+            steps.reflect(s, reflectors, rest.block(0, done + following), adjoint=True)
             j += done
-
-
-def _groups(s: Schedule, c: Matrices, count: int) -> range:
-    """The first reflector of each group: as many blocks as the workspace holds at once."""
-    per_block = c.batch * tiles.BLOCK * (c.rows + c.rows // 16 + 3 * tiles.BLOCK)
-    # Leave room for the partial sums of the update.
-    room = s.spare - c.batch * c.cols * tiles.BLOCK * cdiv(c.rows * s.parts, tiles.MAX_SPAN)
-    room -= (12 << 20) // s.itemsize
-    return range(0, count, max(room // per_block, 1) * tiles.BLOCK // s.parts)
-
-
-def apply_q(s: Schedule, packed: Matrices, tau: Matrices, c: Matrices, adjoint: bool) -> None:
-    """ormqr from the left."""
-    groups = _groups(s, c, tau.rows)
-    for j in groups if adjoint else reversed(groups):
-        taus = tau.block(j, rows=groups.step)
-        with s.scope():
-            reflectors = steps.pack(s, packed.block(j, j, cols=taus.rows), taus, c.rows - j)
-            steps.reflect(s, reflectors, c.block(j), adjoint)
-
-
-def form_q(s: Schedule, packed: Matrices, tau: Matrices, q: Matrices) -> None:
-    """orgqr, last reflectors first. ``q`` may be where ``packed`` is."""
-    groups = _groups(s, q, tau.rows)
-    end = q.cols
-    for j in reversed(groups):
-        taus = tau.block(j, rows=groups.step)
-        with s.scope():
-            reflectors = steps.pack(s, packed.block(j, j, cols=taus.rows), taus, q.rows - j)
-            steps.fill(s, q.block(0, j, cols=end - j), ones=j)
-            steps.reflect(s, reflectors, q.block(j, j), adjoint=False, identity=True)
-        end = j

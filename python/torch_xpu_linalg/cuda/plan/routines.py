@@ -3,7 +3,7 @@
 Inputs have any strides, results are dense and column-major, and nothing is empty.
 """
 
-from . import blocked, steps, tiles, tsqr
+from . import apply, blocked, steps, tiles, tsqr
 from .schedule import Matrices, Schedule, cdiv
 
 
@@ -49,9 +49,8 @@ def _factor(s: Schedule, a: Matrices, work: Matrices, tau: Matrices) -> None:
         if work.rows > a.rows:
             steps.fill(s, work.block(a.rows))
         for i in range(a.batch):
-            one = range(i, i + 1)
-            target = work(one).block(rows=a.rows)
-            tsqr.factor(s, a(one), target, lambda stack: _factor(s, stack, stack, tau(one)))
+            with tsqr.reduced(s, a.matrix(i), work.matrix(i).block(rows=a.rows)) as stack:
+                _factor(s, stack, stack, tau.matrix(i))
     else:
         steps.copy(s, a, work)
         blocked.factor(s, work, tau)
@@ -59,9 +58,9 @@ def _factor(s: Schedule, a: Matrices, work: Matrices, tau: Matrices) -> None:
 
 def geqrf(s: Schedule, a: Matrices, packed: Matrices, tau: Matrices) -> None:
     def emit(part: range) -> None:
-        work = packed(part) if _is_tall(s, a) else s.staging(packed(part))
-        _factor(s, a(part), work, tau(part))
-        steps.copy(s, work, packed(part))
+        work = packed.part(part) if _is_tall(s, a) else s.staging(packed.part(part))
+        _factor(s, a.part(part), work, tau.part(part))
+        steps.copy(s, work, packed.part(part))
 
     if not _tiny(s, a, tau, packed, None):
         s.in_parts(a.batch, emit)
@@ -70,8 +69,8 @@ def geqrf(s: Schedule, a: Matrices, packed: Matrices, tau: Matrices) -> None:
 def _qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None) -> None:
     if _is_tall(s, a) and (q is None or q.cols == a.cols):
         for i in range(a.batch):
-            one = range(i, i + 1)
-            tsqr.factor(s, a(one), q and q(one), lambda stack: _qr(s, stack, r(one), q and stack))
+            with tsqr.reduced(s, a.matrix(i), q and q.matrix(i)) as stack:
+                _qr(s, stack, r.matrix(i), q and stack)
         return
 
     # Factor in whichever result is at least as large as the input.
@@ -85,29 +84,36 @@ def _qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None) -> None:
         work = s.allocate(a.batch, s.padded(a.rows), a.cols)
     tau = s.allocate(a.batch, min(a.rows, a.cols), 1)
     packed = work.block(cols=a.cols)
+    if q is not None and a.cols <= min(q.cols, tiles.BLOCK // s.parts) and not _is_tall(s, a):
+        steps.copy(s, a, packed)
+        reflectors = blocked.factor_keeping(s, packed, tau)
+        steps.copy(s, packed, r, highest=0)
+        apply.expand(s, reflectors, None, work)
+        steps.copy(s, work, q)
+        return
     _factor(s, a, packed, tau)
     if work == r:
         if q is not None:
-            blocked.form_q(s, packed, tau, q)
+            apply.form_q(s, packed, tau, q)
         steps.copy(s, work, r.block(cols=a.rows), highest=0)
     else:
         steps.copy(s, work, r, highest=0)
         if q is not None:
-            blocked.form_q(s, packed, tau, work.block(cols=q.cols))
+            apply.form_q(s, packed, tau, work.block(cols=q.cols))
             steps.copy(s, work, q)
 
 
 def qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None = None) -> None:
     """The shapes of ``r`` and ``q`` say which mode."""
     if not _tiny(s, a, None, r, q):
-        s.in_parts(a.batch, lambda part: _qr(s, a(part), r(part), q and q(part)))
+        s.in_parts(a.batch, lambda part: _qr(s, a.part(part), r.part(part), q and q.part(part)))
 
 
 def orgqr(s: Schedule, packed: Matrices, tau: Matrices, q: Matrices) -> None:
     def emit(part: range) -> None:
-        work = s.staging(q(part))
-        blocked.form_q(s, packed(part), tau(part), work)
-        steps.copy(s, work, q(part))
+        work = s.staging(q.part(part))
+        apply.form_q(s, packed.part(part), tau.part(part), work)
+        steps.copy(s, work, q.part(part))
 
     if not _tiny(s, packed, tau, None, q):
         s.reason = "block reflectors"
@@ -124,16 +130,58 @@ def ormqr(
     adjoint: bool,
 ) -> None:
     def from_left(part: range) -> None:
-        work = s.staging(result(part))
-        steps.copy(s, c(part), work)
-        blocked.apply_q(s, packed(part), tau(part), work, adjoint)
-        steps.copy(s, work, result(part))
+        work = s.staging(result.part(part))
+        steps.copy(s, c.part(part), work)
+        apply.multiply(s, packed.part(part), tau.part(part), work, adjoint)
+        steps.copy(s, work, result.part(part))
 
     def from_right(part: range) -> None:  # C·Q = (Qᴴ·Cᴴ)ᴴ
         work = s.allocate(len(part), s.padded(c.cols), c.rows)
-        steps.copy(s, c(part).transposed(), work, conjugate=True)
-        blocked.apply_q(s, packed(part), tau(part), work, not adjoint)
-        steps.copy(s, work.transposed(), result(part), conjugate=True)
+        steps.copy(s, c.part(part).transposed(), work, conjugate=True)
+        apply.multiply(s, packed.part(part), tau.part(part), work, not adjoint)
+        steps.copy(s, work.transposed(), result.part(part), conjugate=True)
 
     s.reason = "block reflectors"
     s.in_parts(c.batch, from_left if left else from_right)
+
+
+def _carry_along(s: Schedule, a: Matrices, b: Matrices) -> Matrices:
+    """[A | B] in the workspace, with A's columns factored and B's rotated alike."""
+    work = s.allocate(a.batch, s.padded(a.rows), a.cols + b.cols)
+    steps.copy(s, a, work.block(cols=a.cols))
+    steps.copy(s, b, work.block(0, a.cols))
+    blocked.factor(s, work, s.allocate(a.batch, a.cols, 1))
+    return work
+
+
+def _triangularize_tall(s: Schedule, a: Matrices, b: Matrices, r: Matrices, c: Matrices) -> None:
+    """As TSQR does, but a leaf's rows from n on are finished: they belong to the residual."""
+    n, (height, count, top) = a.cols, tsqr.partition(s, a)
+
+    def reduce(part: range) -> None:
+        work = _carry_along(s, *(x.block(top).slabs(height).part(part) for x in (a, b)))
+        steps.copy(s, work, stack.block(top).slabs(n).part(part), highest=0)
+        steps.copy(s, work.block(n, n), c.block(stack.rows).slabs(height - n).part(part))
+
+    with s.scope():
+        stack = s.allocate(1, top + count * n, n + b.cols)
+        stack_a, stack_b = stack.block(cols=n), stack.block(0, n)
+        steps.copy(s, a, stack_a.block(rows=top))
+        steps.copy(s, b, stack_b.block(rows=top))
+        s.in_parts(count, reduce)
+        triangularize(s, stack_a, stack_b, r, c.block(rows=stack.rows))
+
+
+def triangularize(s: Schedule, a: Matrices, b: Matrices, r: Matrices, c: Matrices) -> None:
+    """R and C = Qᴴ·B, for some complete QR of matrices that are not wide."""
+
+    def emit(part: range) -> None:
+        work = _carry_along(s, a.part(part), b.part(part))
+        steps.copy(s, work, r.part(part), highest=0)
+        steps.copy(s, work.block(0, a.cols), c.part(part))
+
+    if _is_tall(s, a):
+        for i in range(a.batch):
+            _triangularize_tall(s, *(x.matrix(i) for x in (a, b, r, c)))
+    else:
+        s.in_parts(a.batch, emit)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
-WORKSPACE = -1  # the buffer after the call's own tensors
+# The buffers after the call's own tensors: each stream has its own workspace.
+WORKSPACE, URGENT_WORKSPACE = -1, -2
 VECTOR = 4  # the blocked kernels move this many real numbers at a time
 
 
@@ -59,9 +61,12 @@ class Matrices(NamedTuple):
         offset += row * row_stride + col * col_stride
         return Matrices(buffer, batch, rows, cols, batch_stride, row_stride, col_stride, offset)
 
-    def __call__(self, part: range) -> "Matrices":
+    def part(self, part: range) -> "Matrices":
         """Some of the matrices."""
         return self._replace(batch=len(part), offset=self.offset + part.start * self.batch_stride)
+
+    def matrix(self, i: int) -> "Matrices":
+        return self.part(range(i, i + 1))
 
     def slabs(self, height: int) -> "Matrices":
         """One matrix as the batch of its slabs of ``height`` rows."""
@@ -93,6 +98,15 @@ class Launch(NamedTuple):
     programs: int
     pointers: tuple[Pointer, ...]
     integers: tuple[int, ...]
+    urgent: bool  # on the second stream
+    meets: bool  # first, each stream waits for the other
+
+
+@dataclass
+class _Arena:
+    buffer: int
+    used: int = 0
+    peak: int = 0
 
 
 class Schedule:
@@ -106,26 +120,52 @@ class Schedule:
         self.budget = budget
         self.reason = ""
         self.launches: list[Launch] = []
-        self.workspace = 0
-        self._used = 0
+        self._arenas = _Arena(WORKSPACE), _Arena(URGENT_WORKSPACE)
+        self._urgent = self._meets = False
+
+    @property
+    def workspace(self) -> int:
+        return sum(arena.peak for arena in self._arenas)
+
+    @property
+    def urgent_workspace(self) -> int:
+        return self._arenas[1].peak
 
     @property
     def spare(self) -> int:
         """Elements of workspace still within the budget."""
-        return (self.budget - self._used) // self.itemsize
+        return (self.budget - self._arenas[0].used - self.urgent_workspace) // self.itemsize
+
+    def strides(self, view: Matrices) -> tuple[int, int]:
+        """The batch stride and leading dimension, in real numbers."""
+        return view.batch_stride * self.parts, view.col_stride * self.parts
 
     def launch(
         self, variant: Variant, programs: int, views: tuple[Matrices, ...], *integers: int
     ) -> None:
         if programs > 0:
             pointers = tuple(Pointer(view.buffer, view.offset * self.itemsize) for view in views)
-            self.launches.append(Launch(variant, programs, pointers, integers))
+            launch = Launch(variant, programs, pointers, integers, self._urgent, self._meets)
+            self.launches.append(launch)
+            self._meets = False
+
+    @contextmanager
+    def urgent(self) -> Iterator[None]:
+        """Launch on a second stream, of high priority."""
+        self._urgent = True
+        yield
+        self._urgent = False
+
+    def meet(self) -> None:
+        """Whatever follows on either stream waits for all that went before on both."""
+        self._meets = True
 
     def allocate(self, batch: int, rows: int, cols: int) -> Matrices:
         """Dense workspace, held until the enclosing ``scope`` ends."""
-        view = Matrices.dense(WORKSPACE, batch, rows, cols, self._used // self.itemsize)
-        self._used += round_up(batch * rows * cols * self.itemsize, 256)
-        self.workspace = max(self.workspace, self._used)
+        arena = self._arenas[self._urgent]
+        view = Matrices.dense(arena.buffer, batch, rows, cols, arena.used // self.itemsize)
+        arena.used += round_up(batch * rows * cols * self.itemsize, 256)
+        arena.peak = max(arena.peak, arena.used)
         return view
 
     def padded(self, rows: int) -> int:
@@ -145,25 +185,27 @@ class Schedule:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        used = self._used
+        arena = self._arenas[self._urgent]
+        used = arena.used
         yield
-        self._used = used
+        arena.used = used
 
     def in_parts(self, batch: int, emit: Callable[[range], None]) -> None:
         """Call ``emit`` on equal parts of a batch, as few as keep the workspace in budget."""
-        count, earlier_peak = 1, self.workspace
+        arena, urgent_arena = self._arenas
+        count, earlier = 1, (arena.peak, urgent_arena.peak)
         first_launch = len(self.launches)
         while True:
             size = cdiv(batch, count)
-            self.workspace = self._used
+            arena.peak, urgent_arena.peak = arena.used, earlier[1]
             with self.scope():
                 emit(range(size))
             if self.workspace <= self.budget or size == 1:
                 break
             del self.launches[first_launch:]
-            excess = (self.workspace - self._used) / max(self.budget - self._used, 1)
+            excess = (self.workspace - arena.used) / max(self.budget - arena.used, 1)
             count = max(count + 1, int(count * excess))
-        self.workspace = max(self.workspace, earlier_peak)
+        arena.peak = max(arena.peak, earlier[0])
         for start in range(size, batch, size):
             with self.scope():
                 emit(range(start, min(start + size, batch)))

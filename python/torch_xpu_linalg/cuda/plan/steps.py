@@ -1,4 +1,4 @@
-"""The steps that factorisations are made of, each as the launches of one or two kernels."""
+"""The steps that factorisations are made of, each as the launches of a few kernels."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ from . import tiles
 from .schedule import Matrices, Schedule, cdiv
 
 FAR = 2**31 - 1  # a diagonal that no matrix has
+SECOND_LAUNCH = 160  # what it costs to split an update in two, in the units of ``tiles.span``
 
 
 class Reflectors(NamedTuple):
@@ -20,7 +21,8 @@ class Reflectors(NamedTuple):
     block: int
 
     @staticmethod
-    def allocate(s: Schedule, batch: int, rows: int, width: int, block: int) -> "Reflectors":
+    def allocate(s: Schedule, batch: int, rows: int, width: int) -> "Reflectors":
+        block = tiles.PANEL if width <= tiles.PANEL else tiles.BLOCK
         t = s.allocate(batch, block // s.parts, cdiv(width, block) * block)
         return Reflectors(s.allocate(batch, rows, width), t, block)
 
@@ -39,17 +41,20 @@ def copy(
     """Fill ``target`` from the diagonals lowest ≤ row − col ≤ highest of ``source``, else zero."""
     if source == target and (lowest, highest, ones) == (-FAR, FAR, FAR):
         return
-    row_major = source.col_stride == 1 and source.row_stride != 1 and source.cols > 1
-    variant, rows, cols = tiles.copy(s.scalar, row_major, target.cols <= 8)
-    p = s.parts
+    column_major = source.row_stride == 1
+    row_major = source.col_stride == 1 and not column_major
+    variant, rows, cols = tiles.copy(s.scalar, row_major, column_major, target.cols <= 8)
     s.launch(
         variant,
         target.batch * cdiv(target.rows, rows) * cdiv(target.cols, cols),
         (source, target),
-        *(source.batch_stride * p, source.row_stride * p, source.col_stride * p),
-        *(target.batch_stride * p, target.col_stride * p),
+        *(
+            stride * s.parts
+            for stride in (source.batch_stride, source.row_stride, source.col_stride)
+        ),
+        *s.strides(target),
         *(min(source.rows, target.rows), target.rows, target.cols),
-        *(lowest, highest, ones, int(conjugate), twin * p),
+        *(lowest, highest, ones, int(conjugate), twin * s.parts),
     )
 
 
@@ -70,68 +75,89 @@ def _add_partials(s: Schedule, partials: Matrices, count: int) -> tuple[Matrices
     return partials, count
 
 
-def form_t(s: Schedule, reflectors: Reflectors, tau: Matrices, known: int = 0) -> None:
-    """Compute T from V and τ, or from V and T's diagonal blocks of size ``known``."""
-    v, t, block = reflectors
-    p, rows = s.parts, v.rows * s.parts
-    blocks = v.batch * cdiv(v.cols, block)
+def _gram(s: Schedule, v: Matrices, block: int, shift: int) -> tuple[Matrices, int]:
+    rows, blocks = v.rows * s.parts, v.batch * cdiv(v.cols - shift, block)
     span = tiles.span(s.device, blocks, rows)
     count = cdiv(rows, span)
+    partials = s.allocate(blocks * count, block // s.parts, block)
+    variant = tiles.gram(s.device, s.scalar, block)
+    s.launch(variant, partials.batch, (v, partials), *s.strides(v), rows, v.cols, span, shift)
+    return _add_partials(s, partials, count)
+
+
+def merge_panels(s: Schedule, reflectors: Reflectors) -> None:
+    """Complete the T of a block whose two panels have written their own."""
+    v, t, _ = reflectors
     with s.scope():
-        partials = s.allocate(blocks * count, block // p, block)
-        gram = tiles.update(s.device, s.scalar, block).gram
-        strides = v.batch_stride * p, v.col_stride * p
-        s.launch(gram, blocks * count, (v, partials), *strides, rows, v.cols, span)
-        partials, count = _add_partials(s, partials, count)
-        s.launch(
-            tiles.block_factor(s.scalar, block),
-            blocks,
-            (t, tau, partials),
-            *(t.batch_stride * p, tau.batch_stride * p, v.cols, count, known),
-        )
+        partials, count = _gram(s, v, tiles.PANEL, shift=tiles.PANEL)
+        s.launch(tiles.merge(s.scalar), v.batch, (t, partials), s.strides(t)[0], v.cols, count)
 
 
 def pack(s: Schedule, packed: Matrices, tau: Matrices, rows: int) -> Reflectors:
     """Block reflectors of ``rows`` rows from LAPACK's compact form."""
-    width = packed.cols * s.parts
-    block = tiles.PANEL if width <= tiles.PANEL else tiles.BLOCK
-    reflectors = Reflectors.allocate(s, packed.batch, rows, width, block)
-    v = reflectors.v
+    v, t, block = reflectors = Reflectors.allocate(s, packed.batch, rows, packed.cols * s.parts)
     columns = v._replace(cols=packed.cols, col_stride=v.col_stride * s.parts)
     copy(s, packed, columns, lowest=1, ones=0, twin=v.col_stride)
-    form_t(s, reflectors, tau)
+    with s.scope():
+        partials, count = _gram(s, v, block, shift=0)
+        s.launch(
+            tiles.block_factor(s.scalar, block),
+            partials.batch // count,
+            (t, tau, partials),
+            *(s.strides(t)[0], s.strides(tau)[0], v.cols, count),
+        )
     return reflectors
 
 
 def reflect(
-    s: Schedule, reflectors: Reflectors, c: Matrices, adjoint: bool, identity: bool = False
+    s: Schedule,
+    reflectors: Reflectors,
+    c: Matrices,
+    adjoint: bool,
+    *,
+    identity: bool = False,
+    filled: int | None = None,
 ) -> None:
-    """C ← Q·C or Qᴴ·C. With ``identity``, C's leading columns are still the identity's."""
+    """C ← Q·C or Qᴴ·C.
+
+    With ``identity``, C's leading columns are still the identity's. For a single block, rows of
+    C from ``filled`` on are taken as zero.
+    """
+    if c.cols == 0:
+        return
     v, t, block = reflectors
-    p, update = s.parts, tiles.update(s.device, s.scalar, block)
-    strides = c.batch_stride * p, c.col_stride * p, v.batch_stride * p, v.col_stride * p
-    t_strides = t.batch_stride * p, t.col_stride * p
-    starts = range(0, v.cols if c.cols else 0, block)
+    p, update = s.parts, tiles.update(s.device, s.scalar, block, c.cols <= tiles.PANEL)
+    strides = *s.strides(c), *s.strides(v)
+    filled_rows = (c.rows if filled is None else filled) * p
+
+    rows, sums = c.rows * p, c.batch * cdiv(c.cols, update.cols)
+    if tiles.span(s.device, sums, rows, SECOND_LAUNCH) >= rows:
+        s.launch(
+            update.reflect_many if v.cols > block else update.reflect,
+            sums,
+            (c, v, t),
+            *(*strides, *s.strides(t), rows, c.cols, v.cols),
+            *(filled_rows, int(adjoint), p * identity),
+        )
+        return
+
+    starts = range(0, v.cols, block)
     for start in starts if adjoint else reversed(starts):
         part = c.block(start // p, start // p if identity else 0)
-        rows, col_tiles = part.rows * p, c.batch * cdiv(part.cols, update.cols)
-        if not tiles.splits_rows(s.device, c.batch * cdiv(c.cols, update.cols), c.rows * p):
-            sizes = c.rows * p, c.cols, v.cols, int(adjoint), p * identity
-            programs = c.batch * cdiv(c.cols, update.cols)
-            s.launch(update.reflect, programs, (c, v, t), *strides, *t_strides, *sizes)
-            return
         v_block, t_block = v.block(start // p, start, cols=block), t.block(0, start)
-        sizes = rows, part.cols, v_block.cols
-        span = tiles.span(s.device, col_tiles, rows)
-        count = cdiv(rows, span)
-        programs = col_tiles * count
+        rows, sums = part.rows * p, c.batch * cdiv(part.cols, update.cols)
+        sizes = part.cols, v_block.cols
+        read = filled_rows - start
+        span = tiles.span(s.device, sums, rows)
+        count = cdiv(read, span)
         with s.scope():
-            partials = s.allocate(programs, block // p, update.cols)
-            s.launch(update.project, programs, (part, v_block, partials), *strides, *sizes, span)
+            partials = s.allocate(sums * count, block // p, update.cols)
+            views = part, v_block, partials
+            s.launch(update.project, partials.batch, views, *strides, read, *sizes, span)
             partials, count = _add_partials(s, partials, count)
             s.launch(
                 update.subtract,
-                programs,
+                sums * cdiv(rows, span),
                 (part, v_block, t_block, partials),
-                *(*strides, *t_strides, *sizes, int(adjoint), span, count),
+                *(*strides, *s.strides(t), rows, *sizes, read, int(adjoint), span, count),
             )

@@ -1,9 +1,9 @@
-"""Which variant of each kernel serves a shape. Thresholds were measured on an H100."""
+"""Which variant of each kernel serves a shape. Thresholds were measured on Hopper."""
 
 from functools import cache
 from typing import NamedTuple
 
-from .schedule import Device, Scalar, Variant, cdiv
+from .schedule import Device, Scalar, Variant, cdiv, round_up
 
 # Widths count real columns: a complex reflector takes two.
 PANEL = 32
@@ -15,7 +15,17 @@ SUM_TERMS, SUM_WIDTH = 32, 128
 # Rows that one program sums in sequence. More would let rounding errors of one sign pile up.
 MAX_SPAN = 2048
 
-TINY_TILES = ((4, 4), (8, 8), (16, 8), (16, 16), (64, 8), (32, 32), (64, 16), (256, 4))
+# (rows, columns): the lanes of a warp along each
+TINY_TILES = {
+    (4, 4): (1, 4),
+    (8, 8): (1, 8),
+    (16, 8): (2, 8),
+    (16, 16): (2, 8),
+    (64, 8): (4, 8),
+    (32, 32): (4, 8),
+    (64, 16): (8, 4),
+    (256, 4): (8, 4),
+}
 
 
 class Tiny(NamedTuple):
@@ -30,131 +40,171 @@ class Panel(NamedTuple):
 
 class Update(NamedTuple):
     reflect: Variant
+    reflect_many: Variant
     project: Variant
     subtract: Variant
-    gram: Variant
-    rows: int
     cols: int
 
 
-def _constants(**values: int) -> tuple[tuple[str, int], ...]:
-    return tuple(values.items())
+def _variant(
+    kernel: str, scalar: Scalar, aligned: str = "", warps: int = 4, stages: int = 1, **values: int
+) -> Variant:
+    constants = tuple(values.items())
+    return Variant(kernel, scalar.real_bytes, constants, warps, stages, tuple(aligned.split()))
 
 
 def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
     """The smallest tile that holds a matrix in at most 64 registers of each lane."""
     itemsize = scalar.real_bytes * scalar.parts
-    for tile_rows, tile_cols in TINY_TILES:
+    for (tile_rows, tile_cols), (row_lanes, col_lanes) in TINY_TILES.items():
         if rows <= tile_rows and cols <= tile_cols and tile_rows * tile_cols * itemsize <= 8192:
-            row_lanes = min(32 // tile_cols, cdiv(tile_rows, 8))
-            warps = 2
-            matrices = warps * 32 // (tile_cols * row_lanes)
-            constants = _constants(
+            matrices = 32 // (row_lanes * col_lanes)
+            variant = _variant(
+                "tiny_kernel",
+                scalar,
+                warps=1,
                 PARTS=scalar.parts,
-                MATRICES=matrices,
                 ROWS=tile_rows,
                 COLS=tile_cols,
                 ROW_LANES=row_lanes,
-                WARPS=warps,
+                COL_LANES=col_lanes,
             )
-            return Tiny(Variant("tiny_kernel", scalar.real_bytes, constants, warps), matrices)
+            return Tiny(variant, matrices)
     return None
 
 
 @cache
-def copy(scalar: Scalar, row_major: bool, narrow: bool) -> tuple[Variant, int, int]:
-    rows, cols = (256, 8) if narrow else (64, 32)
-    constants = _constants(PARTS=scalar.parts, ROWS=rows, COLS=cols, ROW_MAJOR=row_major)
-    return Variant("copy_kernel", scalar.real_bytes, constants, 4), rows, cols
-
-
-def _panel_shapes(scalar: Scalar) -> tuple[tuple[int, int], ...]:
-    """(body rows, warps) of the panels that one program can hold, smallest first."""
-    shapes = ((64, 4), (128, 4), (256, 4), (512, 8), (1024, 8))
-    return shapes if scalar.real_bytes == 4 else shapes[:-1]
+def copy(
+    scalar: Scalar, row_major: bool, column_major: bool, narrow: bool
+) -> tuple[Variant, int, int]:
+    rows, cols = (256 // scalar.parts, 8) if narrow else (64 // scalar.parts, 32)
+    variant = _variant(
+        "copy_kernel",
+        scalar,
+        PARTS=scalar.parts,
+        ROWS=rows,
+        COLS=cols,
+        ROW_MAJOR=row_major,
+        COLUMN_MAJOR=column_major,
+    )
+    return variant, rows, cols
 
 
 @cache
-def _panel(
-    scalar: Scalar, body: int, warps: int, shared: bool, lanes: int = 8
-) -> tuple[Variant, int]:
-    top = max(PANEL // scalar.parts, warps * 32 // lanes)
-    constants = _constants(
-        PARTS=scalar.parts, WARPS=warps, LANES=lanes, TOP=top, BODY=body, SHARED=shared
-    )
-    aligned = ("a", "v", "mailbox", "a_batch", "a_ld", "v_batch", "v_ld")
-    aligned += ("rows",) if scalar.parts == 1 else ()
-    variant = Variant("panel_kernel", scalar.real_bytes, constants, warps, 1, aligned, shared)
-    return variant, top + body
-
-
-def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
-    shapes = _panel_shapes(scalar)
-    for body, warps in shapes:
-        variant, capacity = _panel(scalar, body, warps, False)
-        if rows <= capacity:
-            return Panel(variant, 1)
-    variant, capacity = _panel(scalar, *shapes[-2], True)
-    if cdiv(rows, capacity) > min(MAX_PARTIALS, device.multiprocessors // batch):
-        variant, capacity = _panel(scalar, *shapes[-1], True)
-    return Panel(variant, cdiv(rows, capacity))
+def _panel(scalar: Scalar, body: int, warps: int, shared: bool) -> tuple[Variant, int]:
+    """A panel kernel, and the rows that one of its programs holds."""
+    top = max(PANEL // scalar.parts, 4 * warps)
+    aligned = "a v mailbox a_batch a_ld v_batch v_ld" + " rows" * (scalar.parts == 1)
+    constants = {"PARTS": scalar.parts, "WARPS": warps, "TOP": top, "BODY": body, "SHARED": shared}
+    variant = _variant("panel_kernel", scalar, aligned, warps, 1, **constants)
+    return variant._replace(cooperative=shared), top + body
 
 
 def leaf_rows(scalar: Scalar) -> int:
-    """The tallest panel of a single program."""
-    return _panel_shapes(scalar)[-1][0]
+    """The tallest panel of a single program: 128 registers in each of 256 threads."""
+    return 4096 // scalar.real_bytes
 
 
 def max_panel_rows(device: Device, scalar: Scalar) -> int:
     return leaf_rows(scalar) * min(MAX_PEERS, device.multiprocessors)
 
 
-def block_width(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> int:
+def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
+    tallest = leaf_rows(scalar)
+    crowded = batch > device.multiprocessors
+    # Shuffles limit a step, so as few warps as hold the panel are best for throughput.
+    for body, warps in (
+        (64, 2),
+        (128, 2 if crowded else 4),
+        (256, 4),
+        (512, 4 if crowded else 8),
+        (1024, 8),
+    ):
+        variant, capacity = _panel(scalar, body, max(warps, 8 * body // tallest), False)
+        if rows <= capacity and body <= tallest:
+            return Panel(variant, 1)
+    for body, warps in ((tallest // 4, 4), (tallest // 2, 8), (tallest, 8)):
+        variant, capacity = _panel(scalar, body, warps, True)
+        if cdiv(rows, capacity) <= min(16, device.multiprocessors // batch):
+            break
+    return Panel(variant, cdiv(rows, capacity))
+
+
+MERGE = 4 << 20
+AHEAD = 4 << 20
+
+
+def merges_panels(scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
     """Merging two panels halves the traffic of the update, at the price of more launches."""
-    return BLOCK if batch * rows * cols * scalar.parts > 4 << 20 else PANEL
+    return batch * rows * cols * scalar.parts > MERGE
+
+
+def looks_ahead(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
+    """Whether panels leave enough of the device idle to run the last update beside them."""
+    large = batch * rows * cols * scalar.parts > AHEAD and cols * scalar.parts > 4 * BLOCK
+    return large and batch <= device.multiprocessors // 2
+
+
+def _stages(device: Device, scalar: Scalar) -> int:
+    return 3 if device.shared_memory >= scalar.real_bytes * (24 << 10) else 2
 
 
 @cache
-def update(device: Device, scalar: Scalar, block: int) -> Update:
-    rows, cols, warps, stages = 32, 64, 4, 3
-    if device.shared_memory < 128 << 10:
-        stages = 2
+def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
+    rows, cols = 32 if block == BLOCK or scalar.real_bytes == 8 else 64, 64
 
-    def variant(kernel: str, aligned: str, **extra: int) -> Variant:
-        constants = _constants(BLOCK=block, ROWS=rows, **extra)
-        names = (*aligned.split(), "v", "v_batch", "v_ld", "rows")
-        return Variant(kernel, scalar.real_bytes, constants, warps, stages, names)
+    def variant(kernel: str, aligned: str, **values: int) -> Variant:
+        aligned += " c c_batch c_ld v v_batch v_ld rows"
+        return _variant(kernel, scalar, aligned, 4, _stages(device, scalar), BLOCK=block, **values)
 
     return Update(
-        variant("reflect_kernel", "c c_batch c_ld", COLS=cols),
-        variant("project_kernel", "c c_batch c_ld partials span", COLS=cols),
-        variant("subtract_kernel", "c c_batch c_ld partials span", COLS=cols),
-        variant("gram_kernel", "partials span"),
-        rows,
+        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=False),
+        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=True),
+        variant("project_kernel", "partials span", ROWS=rows, COLS=cols),
+        variant("subtract_kernel", "partials span filled", COLS=cols),
         cols,
     )
 
 
-def span(device: Device, tiles: int, rows: int) -> int:
-    """The rows of a sum for each program, when ``tiles`` sums are to be made at once."""
-    wanted = min(2 * device.multiprocessors // tiles, MAX_PARTIALS, cdiv(rows, 128))
-    spans = max(wanted, cdiv(rows, MAX_SPAN), 1)
-    return cdiv(rows, 64 * spans) * 64
+@cache
+def gram(device: Device, scalar: Scalar, block: int) -> Variant:
+    aligned = "v v_batch v_ld rows partials span shift"
+    rows = 2048 // block
+    return _variant(
+        "gram_kernel", scalar, aligned, 4, _stages(device, scalar), BLOCK=block, ROWS=rows
+    )
 
 
-def splits_rows(device: Device, tiles: int, rows: int) -> bool:
-    """Whether an update is worth two launches, to spread the rows of a column over programs."""
-    return rows > MAX_SPAN or (rows > 256 and tiles < device.multiprocessors)
+def span(device: Device, sums: int, rows: int, split_cost: int = 0) -> int:
+    """How many rows of a sum each program takes, when so many ``sums`` are made at once.
+
+    Costs are in units of the time that a busy multiprocessor takes for one row.
+    """
+
+    def cost(spans: int) -> float:
+        # It takes nearly two programs to keep a multiprocessor busy.
+        turns = max(1.7, cdiv(sums * spans, device.multiprocessors))
+        adding = 6 * spans if spans <= MAX_PARTIALS else 80
+        return (rows / spans + 64 + adding) * turns + split_cost * (spans > 1)
+
+    fewest = cdiv(rows, MAX_SPAN)
+    choices = {fewest * factor for factor in (1, 2, 3, 4, 6, 8, 12, 16)}
+    return round_up(cdiv(rows, min(sorted(choices), key=cost)), 64)
 
 
 @cache
 def sum_partials(scalar: Scalar) -> Variant:
-    constants = _constants(TERMS=SUM_TERMS, WIDTH=SUM_WIDTH)
-    return Variant("sum_kernel", scalar.real_bytes, constants, 4, 1, ("partials", "sums", "size"))
+    return _variant("sum_kernel", scalar, "partials sums size", TERMS=SUM_TERMS, WIDTH=SUM_WIDTH)
+
+
+@cache
+def merge(scalar: Scalar) -> Variant:
+    return _variant("merge_kernel", scalar, "t t_batch partials", PANEL=PANEL)
 
 
 @cache
 def block_factor(scalar: Scalar, block: int) -> Variant:
-    constants = _constants(PARTS=scalar.parts, BLOCK=block)
-    aligned = ("t", "t_batch", "partials")
-    return Variant("block_factor_kernel", scalar.real_bytes, constants, 4, 1, aligned)
+    constants = {"PARTS": scalar.parts, "BLOCK": block}
+    return _variant(
+        "block_factor_kernel", scalar, "t t_batch partials", block // 16, 1, **constants
+    )

@@ -6,9 +6,10 @@ same R and τ as A, signs included, and the isometry takes its reflectors, and i
 Householder reconstruction thus needs no LU factorisation, and is safe at any rank.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from . import blocked, steps, tiles
+from . import apply, blocked, steps, tiles
 from .schedule import Matrices, Schedule, round_up
 
 
@@ -17,16 +18,20 @@ def leaf_height(s: Schedule, cols: int) -> int:
     return min(round_up(8 * cols, least), tiles.max_panel_rows(s.device, s.scalar))
 
 
-def factor(
-    s: Schedule, a: Matrices, target: Matrices | None, factor_stack: Callable[[Matrices], None]
-) -> None:
-    """Reduce one matrix to its stack, let ``factor_stack`` overwrite that, and expand the result.
+def partition(s: Schedule, a: Matrices) -> tuple[int, int, int]:
+    """The height of a leaf, the number of leaves, and the rows of A₀."""
+    height = leaf_height(s, a.cols)
+    count = (a.rows - a.cols) // height
+    return height, count, a.rows - count * height
+
+
+@contextmanager
+def reduced(s: Schedule, a: Matrices, target: Matrices | None) -> Iterator[Matrices]:
+    """Reduce one matrix to its stack, and after the block expand what that left there.
 
     The factored leaves wait in ``target``, which may be ``a``.
     """
-    n, height = a.cols, leaf_height(s, a.cols)
-    count = (a.rows - n) // height
-    top = a.rows - count * height
+    n, (height, count, top) = a.cols, partition(s, a)
     leaves = a.block(top).slabs(height)
     with s.scope():
         stack = s.allocate(1, s.padded(top + count * n), n)
@@ -36,24 +41,25 @@ def factor(
         parked = None if target is None else target.block(top).slabs(height)
 
         def reduce(part: range) -> None:
-            work = s.allocate(len(part), height, n) if parked is None else s.staging(parked(part))
-            steps.copy(s, leaves(part), work)
-            blocked.factor(s, work, taus(part))
-            steps.copy(s, work, triangles(part), highest=0)
+            work = (
+                s.allocate(len(part), height, n) if parked is None else s.staging(parked.part(part))
+            )
+            steps.copy(s, leaves.part(part), work)
+            blocked.factor(s, work, taus.part(part))
+            steps.copy(s, work, triangles.part(part), highest=0)
             if parked is not None:
-                steps.copy(s, work, parked(part))
+                steps.copy(s, work, parked.part(part))
 
         s.in_parts(count, reduce)
-        factor_stack(stack)
+        yield stack
         if target is None or parked is None:
             return
 
         def expand(part: range) -> None:
-            reflectors = steps.pack(s, parked(part), taus(part), height)
-            work = s.staging(parked(part))
-            steps.copy(s, triangles(part), work)
-            steps.reflect(s, reflectors, work, adjoint=False)
-            steps.copy(s, work, parked(part))
+            reflectors = steps.pack(s, parked.part(part), taus.part(part), height)
+            work = s.staging(parked.part(part))
+            apply.expand(s, reflectors, triangles.part(part), work)
+            steps.copy(s, work, parked.part(part))
 
         steps.copy(s, stack, target.block(rows=top))
         s.in_parts(count, expand)

@@ -1,0 +1,64 @@
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+import torch_xpu_linalg as txl
+from torch_xpu_linalg.cuda import lapack, launch, router
+from torch_xpu_linalg.cuda.plan import Device
+
+
+class Machine:
+    """Runs public torch calls on our Triton kernels: on the GPU, or else in the interpreter."""
+
+    def __init__(self, device):
+        self.device = device
+        self.launches = []
+
+    def __call__(self, function, *args, **kwargs):
+        """Call on this device's copies of CPU tensors, and assert that our kernels served."""
+        args = [x.to(self.device) if isinstance(x, torch.Tensor) else x for x in args]
+        self.launches.clear()
+        with txl.trace() as calls, self.routed():
+            results = function(*args, **kwargs)
+        assert {call.backend for call in calls} == {"triton"}
+        assert self.launches
+        self.regime = calls[0].reason
+        return results.cpu() if isinstance(results, torch.Tensor) else [x.cpu() for x in results]
+
+    @property
+    def kernels(self):
+        return {each.variant.kernel for each in self.launches}
+
+    @contextmanager
+    def routed(self):
+        """Without a GPU, the router serves CPU tensors for the length of the block."""
+        library = router.register("CPU", lambda index: None) if self.device == "cpu" else None
+        try:
+            yield
+        finally:
+            if library:
+                library._destroy()
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Plans are for two multiprocessors, so that small matrices reach the tall regimes."""
+    if torch.cuda.is_available():
+        machine, facts = Machine("cuda"), launch.device_facts(0)._replace(multiprocessors=2)
+    else:
+        import interpreter
+
+        interpreter.install(monkeypatch)
+        machine, facts = Machine("cpu"), Device(90, 2, 227 << 10)
+
+    class Recorded(launch.Program):
+        def __init__(self, index, schedule):
+            super().__init__(index, schedule)
+            machine.launches += schedule.launches
+
+    monkeypatch.setattr(launch, "Program", Recorded)
+    monkeypatch.setattr(launch, "device_facts", lambda index: facts)
+    # Tests change the planner's thresholds, so no plan may outlive one.
+    monkeypatch.setattr(lapack, "_prepare", lapack._prepare.__wrapped__)
+    return machine

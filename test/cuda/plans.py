@@ -1,0 +1,32 @@
+"""Plans for cards that need not be present."""
+
+import torch
+
+from torch_xpu_linalg.cuda import lapack
+from torch_xpu_linalg.cuda.plan import Device
+
+CARDS = {
+    "A100": Device(80, 108, 163 << 10),
+    "RTX4060": Device(89, 24, 99 << 10),
+    "H100": Device(90, 132, 227 << 10),
+    "B200": Device(100, 148, 227 << 10),
+}
+
+
+def request(op, shape):
+    strides = torch.empty(shape, device="meta").stride()
+    if op == "geqrf":
+        return lapack.geqrf_request(shape, strides)
+    if op == "orgqr":
+        return lapack.orgqr_request(shape, strides, shape[-1])
+    if op in ("ormqr", "lstsq"):
+        other = torch.empty((*shape[:-1], 100 if op == "ormqr" else 4), device="meta")
+        layouts = (shape, strides), (other.shape, other.stride())
+        if op == "lstsq":
+            return lapack.triangularize_request(*layouts)
+        return lapack.ormqr_request(*layouts, True, False)
+    return lapack.qr_request(shape, strides, op)
+
+
+def schedule(card, op, shape, dtype):
+    return request(op, shape).schedule(CARDS[card], dtype)

@@ -1,0 +1,61 @@
+"""Representative plans compile for other cards, and fit them.
+
+Run as a script, it prints the shared memory of each kernel for one card: the test's own process
+has Triton in interpreter mode.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from plans import CARDS, schedule
+
+
+def representative_variants(card):
+    """Each kernel at its most shared memory, in single and in double precision."""
+    largest = {}
+    for dtype in (torch.float32, torch.float64):
+        for shape in [(64, 32, 32), (200, 512, 512), (5000, 200)]:
+            for each in schedule(card, "reduced", shape, dtype).launches:
+                constants = dict(each.variant.constants)
+                size = constants.get("BLOCK", 0), constants.get("SHARED"), -constants.get("BODY", 0)
+                key = each.variant.kernel, dtype
+                largest[key] = max(largest.get(key, ()), (size, each.variant))
+    return [variant for _, variant in largest.values()]
+
+
+def compile_all(card):
+    from torch_xpu_linalg.cuda import compiler
+
+    target = compiler.Target(CARDS[card].capability, compiler.has_gluon())
+    jobs = [(variant, target) for variant in representative_variants(card)]
+    if card == "H100":
+        complex_plans = [schedule(card, "geqrf", (n, n), torch.complex64) for n in (8, 40)]
+        variants = {each.variant for plan in complex_plans for each in plan.launches}
+        jobs += [(variant, target) for variant in variants]
+        plain = target._replace(gluon=False)
+        jobs += [
+            (variant, plain) for variant in variants if "GLUON" in compiler.parameters(variant)
+        ]
+    return [(job[0].kernel, compiler.compile_variant(*job).metadata.shared) for job in jobs]
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_kernels_compile_and_fit(card):
+    from torch_xpu_linalg.cuda import kernels
+
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    child = subprocess.run(
+        [sys.executable, __file__, card], env=environment, capture_output=True, text=True
+    )
+    assert child.returncode == 0, child.stderr
+    sizes = json.loads(child.stdout)
+    assert {kernel for kernel, _ in sizes} >= set(kernels.__all__) - {"sum_kernel"}
+    assert [size for size in sizes if size[1] > CARDS[card].shared_memory] == []
+
+
+if __name__ == "__main__":
+    print(json.dumps(compile_all(sys.argv[1])))

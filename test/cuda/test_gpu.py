@@ -1,0 +1,137 @@
+"""What only an NVIDIA GPU can show: streams, graphs, threads, and the large regimes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+from support import DTYPES, assert_gate, make, name_of, ran_on, randn
+from torch_xpu_linalg.cuda import compiler, lapack, launch
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+
+# Tiny, blocked, a shared panel, TSQR, and two streams.
+REGIMES = [(500, 14, 7), (40, 177, 150), (5000, 70), (200000, 20), (2, 2100, 2100)]
+regimes = pytest.mark.parametrize("shape", REGIMES, ids=name_of)
+
+
+def factor(a):
+    with ran_on("triton"):
+        return torch.linalg.qr(a)
+
+
+def assert_same_bits(results, expected):
+    assert all(torch.equal(x, y) for x, y in zip(results, expected, strict=True))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
+@pytest.mark.parametrize("family", ["normal", "ones", "one_sign", "graded_columns", "low_rank"])
+@pytest.mark.parametrize("shape", [(200, 260, 200), (200001, 40), (9000, 520)], ids=name_of)
+def test_gate_in_the_large_regimes(shape, family, dtype):
+    a = make(family, shape, dtype).cuda()
+    assert_gate(a, *factor(a))
+
+
+@pytest.mark.parametrize("scale", [1e-37, 1e35])
+def test_ends_of_the_range(scale):
+    a = (randn((2, 300, 200)) * scale).cuda()
+    assert_gate(a, *factor(a))
+
+
+@regimes
+def test_same_bits_on_every_run_whatever_the_precision_flags(shape, monkeypatch):
+    a = randn(shape).cuda()
+    expected = factor(a)
+    assert_gate(a, *expected)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    with torch.autocast("cuda"):
+        for _ in range(10):
+            assert_same_bits(factor(a), expected)
+
+
+@regimes
+def test_follows_the_current_stream_and_never_waits(shape):
+    source = randn(shape).cuda()
+    expected = factor(source)
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        a = torch.zeros_like(source)
+        torch.linalg.qr(a)  # fills the allocator's cache, since cudaMalloc may wait
+        torch.cuda.synchronize()
+        torch.cuda._sleep(2_000_000_000)
+        a.copy_(source)
+        results = factor(a)
+        assert not stream.query()
+    stream.synchronize()
+    assert_same_bits(results, expected)
+
+
+@regimes
+def test_inside_a_graph_capture(shape):
+    a = randn(shape).cuda()
+    lapack._prepare.cache_clear()
+    launch._kernels.clear()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = factor(a)
+    for seed in (1, 2):
+        a.copy_(randn(shape, seed=seed))
+        graph.replay()
+        assert_same_bits(results, factor(a))
+
+
+def test_threads_on_their_own_streams():
+    inputs = [randn(shape, seed=seed).cuda() for seed in (0, 1) for shape in REGIMES]
+    torch.cuda.synchronize()
+    lapack._prepare.cache_clear()
+    launch._kernels.clear()
+
+    def work(a):
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            results = [torch.linalg.qr(a) for _ in range(5)]
+        stream.synchronize()
+        return results
+
+    with ran_on("triton"), ThreadPoolExecutor(len(inputs)) as pool:
+        all_results = list(pool.map(work, inputs))
+    for a, results in zip(inputs, all_results, strict=True):
+        for result in results:
+            assert_same_bits(result, factor(a))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_runs_on_the_tensors_device():
+    a = randn((5000, 70)).to("cuda:1")
+    assert_gate(a, *factor(a))
+    assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.gpu(gib=60)
+def test_tens_of_millions_of_rows():
+    a = torch.randn(58_720_256, 37, device="cuda")
+    assert_gate(a, *factor(a))
+
+
+@pytest.mark.parametrize("shape", [(9, 14, 7), (90, 40), (1100, 9)], ids=name_of)
+def test_plain_triton_stands_behind_gluon(machine, monkeypatch, shape):
+    monkeypatch.setattr(compiler, "GLUON_VERSIONS", ())
+    monkeypatch.setattr(launch, "_kernels", {})
+    a = randn(shape)
+    assert_gate(a, *machine(torch.linalg.qr, a))
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_sanitizer_is_clean(tool):
+    script = Path(__file__).with_name("every_kernel.py")
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable, script]
+    # Without the cache, each tensor is its own allocation, and an overrun is seen.
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    child = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert child.returncode == 0, child.stdout[-3000:] + child.stderr[-3000:]
+    assert "every kernel ran" in child.stdout

@@ -1,0 +1,183 @@
+"""Every kernel and regime on small shapes: on the GPU, or else in Triton's interpreter."""
+
+import pytest
+import torch
+
+from support import (
+    DTYPES,
+    FAMILIES,
+    KNOWN_ANSWERS,
+    LAYOUTS,
+    assert_gate,
+    assert_geqrf_gate,
+    assert_matches_cpu,
+    make,
+    name_of,
+    randn,
+    well_conditioned,
+)
+from torch_xpu_linalg.cuda import lapack
+from torch_xpu_linalg.cuda.plan import tiles
+
+f32, f64, c64, c128 = DTYPES
+
+
+def check_qr(machine, shape, dtype, mode="reduced"):
+    a = well_conditioned(shape, dtype)
+    q, r = machine(torch.linalg.qr, a, mode=mode)
+    assert_matches_cpu((q, r), torch.linalg.qr(a, mode=mode))
+    if mode != "r":
+        assert_gate(a, q, r)
+
+
+def check_geqrf(machine, shape, dtype):
+    a = well_conditioned(shape, dtype)
+    assert_matches_cpu(machine(torch.geqrf, a), torch.geqrf(a))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
+@pytest.mark.parametrize("shape", [(9, 3, 3), (2, 14, 7), (9, 12), (50, 3)], ids=name_of)
+def test_tiny_takes_one_launch(machine, shape, dtype):
+    check_qr(machine, shape, dtype)
+    assert [each.variant.kernel for each in machine.launches] == ["tiny_kernel"]
+    check_geqrf(machine, shape, dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "mode"),
+    [
+        ((30, 20), f32, "complete"),
+        ((2, 5, 3), c64, "r"),
+        ((2, 68, 40), f32, "reduced"),
+        ((41, 35), f64, "complete"),
+        ((36, 90), f32, "reduced"),
+        ((19, 50), c64, "reduced"),
+        ((40, 35), c128, "reduced"),
+        ((70, 33), f32, "r"),
+    ],
+    ids=name_of,
+)
+def test_modes(machine, shape, dtype, mode):
+    check_qr(machine, shape, dtype, mode)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 75, 70), f32), ((50, 35), c128)], ids=name_of)
+def test_merged_panels(machine, monkeypatch, shape, dtype):
+    monkeypatch.setattr(tiles, "MERGE", 0)
+    check_geqrf(machine, shape, dtype)
+    assert "merge_kernel" in machine.kernels
+
+
+def test_look_ahead(machine, monkeypatch):
+    monkeypatch.setattr(tiles, "MERGE", 0)
+    monkeypatch.setattr(tiles, "AHEAD", 0)
+    check_geqrf(machine, (100, 400), f32)
+    assert any(each.urgent for each in machine.launches)
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(1100, f32), (600, c128)], ids=name_of)
+def test_panel_shared_by_programs(machine, rows, dtype):
+    a = make("repeated_columns", (rows, 5), dtype)
+    a[:, 3] = 0
+    assert_geqrf_gate(a, *machine(torch.geqrf, a))
+    assert any(each.variant.cooperative for each in machine.launches)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 1101, 3), f64), ((2300, 5), c64)], ids=name_of)
+def test_tsqr_has_lapacks_signs_and_reflectors(machine, shape, dtype):
+    for mode in ("reduced", "r"):
+        check_qr(machine, shape, dtype, mode)
+    check_geqrf(machine, shape, dtype)
+    assert "TSQR" in machine.regime
+
+
+@pytest.mark.parametrize("family", ["zero", "triangular", "ones"])
+def test_tsqr_at_any_rank(machine, family):
+    a = make(family, (1100, 4), f64)
+    packed, tau = machine(torch.geqrf, a)
+    assert "TSQR" in machine.regime
+    assert_geqrf_gate(a, packed, tau)
+    assert family == "ones" or not tau.any()
+
+
+def test_long_sums_are_added_in_a_tree(machine, monkeypatch):
+    monkeypatch.setattr(tiles, "MAX_SPAN", 64)
+    packed, tau = torch.geqrf(randn((1200, 3)))
+    other = randn((1200, 2), seed=1)
+    assert_matches_cpu(machine(torch.ormqr, packed, tau, other), torch.ormqr(packed, tau, other))
+    assert "sum_kernel" in machine.kernels
+
+
+def test_batch_and_reflectors_in_parts_when_workspace_is_short(machine, monkeypatch):
+    monkeypatch.setattr(lapack, "SLACK", 0)
+    check_qr(machine, (2, 67, 66), f32)
+    kernels = [each.variant.kernel for each in machine.launches]
+    assert kernels.count("block_factor_kernel") == 4
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("shape", "dtype"), [((12, 8), c64), ((70, 12), f32)], ids=name_of)
+def test_gate(machine, shape, dtype, family):
+    a = make(family, shape, dtype)
+    assert_gate(a, *machine(torch.linalg.qr, a))
+
+
+@pytest.mark.parametrize("name", KNOWN_ANSWERS)
+@pytest.mark.parametrize("zero_rows", [0, 297])
+def test_known_answers(machine, name, zero_rows):
+    known = KNOWN_ANSWERS[name]
+    a = torch.nn.functional.pad(known.input(), (0, 0, 0, zero_rows))
+    q, r = machine(torch.linalg.qr, a)
+    known.check(q=q[: len(known.a)], r=r, tau=machine(torch.geqrf, a)[1])
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 70, 5)], ids=name_of)
+@pytest.mark.parametrize("poison", [float("nan"), float("inf")])
+def test_poison_stays_in_its_matrix(machine, shape, poison):
+    a = randn(shape)
+    clean = machine(torch.linalg.qr, a)
+    a[1, 2, 0] = poison
+    for result, expected in zip(machine(torch.linalg.qr, a), clean, strict=True):
+        assert torch.equal(result[::2], expected[::2])
+        assert not result[1].isfinite().all()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(2, 2, 5, 3), (2, 70, 5)], ids=name_of)
+def test_layouts(machine, shape, layout):
+    a = well_conditioned(shape, c64)
+    results = machine(lambda x: torch.geqrf(LAYOUTS[layout](x)), a)
+    assert_matches_cpu(results, torch.geqrf(a))
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "dtype"),
+    [((3, 9, 6), 4, c64), ((90, 80), 70, f32), ((2, 50, 40), 37, c128), ((600, 70), 70, f64)],
+    ids=name_of,
+)
+def test_householder_product_of_arbitrary_reflectors(machine, shape, count, dtype):
+    packed = randn(shape, dtype) / shape[-2] ** 0.5
+    tau = randn((*shape[:-2], count), dtype, seed=1) / 2
+    tau[..., 1] = 0
+    assert_matches_cpu(machine(torch.orgqr, packed, tau), torch.orgqr(packed, tau))
+
+
+@pytest.mark.parametrize("left", [True, False])
+@pytest.mark.parametrize("adjoint", [True, False])
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 45, 37), c64), ((9, 20), f64)], ids=name_of)
+def test_ormqr(machine, shape, dtype, left, adjoint):
+    packed, tau = torch.geqrf(randn(shape, dtype))
+    other = randn((*shape[:-1], 5), dtype, seed=1)
+    arguments = packed, tau, other if left else other.mT, left, adjoint
+    assert_matches_cpu(machine(torch.ormqr, *arguments), torch.ormqr(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((2, 20, 6), f32), ((50, 30), f32), ((6, 20), c64), ((2, 1200, 3), c128)],
+    ids=name_of,
+)
+def test_lstsq(machine, shape, dtype):
+    a, b = well_conditioned(shape, dtype), randn((*shape[:-1], 4), dtype, seed=1)
+    results = machine(torch.linalg.lstsq, a, b, driver="gels")
+    assert_matches_cpu(results[:2], torch.linalg.lstsq(a, b, driver="gels")[:2])

@@ -1,0 +1,110 @@
+"""The router and ATen's semantics, on the GPU or else on CPU tensors in the interpreter."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import torch_xpu_linalg as txl
+from support import assert_gate, assert_matches_cpu, randn
+from torch_xpu_linalg._table import read_ops
+from torch_xpu_linalg.cuda import router
+
+
+def test_registrations_are_the_tables():
+    listed = {
+        (name, overload)
+        for name, op in read_ops().items()
+        for overload in op.overloads
+        if "cuda" in op.backends
+    }
+    assert set(router.overloads()) == listed
+
+
+def test_import_loads_no_triton_and_starts_no_context():
+    code = "import sys, torch, torch_xpu_linalg\n"
+    code += "print('triton' in sys.modules, torch.cuda.is_initialized())"
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert child.stdout.split() == ["False", "False"]
+    assert "Overriding" not in child.stderr
+
+
+def test_switches(machine):
+    a = randn((5, 3)).to(machine.device)
+    with machine.routed(), txl.trace() as calls:
+        with txl.disabled():
+            torch.geqrf(a)
+        with txl.use_backend("stock"):
+            torch.geqrf(a)
+        assert not machine.launches
+        with txl.use_backend("onemkl"), pytest.raises(RuntimeError, match="cannot serve geqrf"):
+            torch.geqrf(a)
+        torch.geqrf(a)
+    assert {call.backend for call in calls[:-1]} == {"stock"}
+    assert calls[-1] == txl.Call("geqrf", "triton", "tiny: one launch")
+
+
+def test_unsupported_shape_is_handed_over_with_its_reason(machine):
+    a = randn((1100, 600), torch.float64).to(machine.device)
+    with machine.routed():
+        with txl.trace() as calls:
+            factors = torch.linalg.qr(a)
+        with txl.use_backend("triton"), pytest.raises(RuntimeError, match="too wide for TSQR"):
+            torch.linalg.qr(a)
+    assert_gate(a, *factors)
+    assert [call.backend for call in calls] == ["stock"]
+    assert "too wide for TSQR" in calls[0].reason
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: torch.linalg.qr(a, mode="raw"), "unrecognized mode"),
+        (lambda a: torch.linalg.qr(a[0]), "at least 2 dimensions"),
+        (lambda a: torch.linalg.qr(a.long()), "floating point or complex"),
+        (lambda a: torch.orgqr(a.mT, a[0]), "greater than or equal"),
+        (lambda a: torch.ormqr(a, a[:4, 0], a), "tau.shape"),
+        (lambda a: torch.linalg.qr(a, out=(a.double(), a[:3].clone())), "dtype"),
+        (lambda a: torch.linalg.qr(a[:3], out=2 * (a[:3].clone(),)), "single memory location"),
+        (lambda a: torch.orgqr(a, a[0], out=a[:1].clone().expand(5, 3)), "single memory location"),
+    ],
+)
+def test_bad_arguments_raise(machine, call, message):
+    a = randn((5, 3)).to(machine.device)
+    with machine.routed(), pytest.raises(RuntimeError, match=message):
+        call(a)
+    assert torch.equal(a.cpu(), randn((5, 3)))
+
+
+def test_out_may_be_the_input_and_keeps_its_strides(machine):
+    def in_place(a):
+        r = a.new_empty(0)
+        assert torch.linalg.qr(a, out=(a, r)).Q is a
+        assert a.is_contiguous()
+        return a, r
+
+    assert_matches_cpu(machine(in_place, randn((5, 3))), torch.linalg.qr(randn((5, 3))))
+
+
+def test_results_have_the_strides_that_the_meta_kernel_promises(machine):
+    for mode in ("reduced", "complete", "r"):
+        a = randn((2, 3, 5, 4))
+        results = machine(torch.linalg.qr, a, mode=mode)
+        promised = torch.linalg.qr(a.to("meta"), mode=mode)
+        assert [x.stride() for x in results] == [x.stride() for x in promised]
+
+
+def test_empty_input(machine):
+    with machine.routed(), txl.trace() as calls:
+        q, _ = torch.linalg.qr(torch.empty(3, 0, device=machine.device), mode="complete")
+        empty, _ = torch.linalg.qr(torch.empty(1, 0, 2, 4, 5, device=machine.device))
+    assert torch.equal(q.cpu(), torch.eye(3))
+    assert empty.shape == (1, 0, 2, 4, 4)
+    assert [call.backend for call in calls] == ["triton", "triton"]
+
+
+def test_half_precision_is_computed_in_float32(machine):
+    a = randn((9, 4)).bfloat16()
+    results = machine(torch.linalg.qr, a)
+    assert_matches_cpu(results, [x.bfloat16() for x in torch.linalg.qr(a.float())], factor=1)
