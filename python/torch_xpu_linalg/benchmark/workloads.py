@@ -150,8 +150,15 @@ def _scaled_mm(inputs: Inputs, scaling: str) -> Workload:
     a, b = (inputs.randn(shape, torch.float32).to(inputs.dtype) for shape in ((m, k), (n, k)))
     scale_a, scale_b = (inputs.randn(shape, torch.float32).exp() for shape in shapes[scaling])
     args = a, b.mT, scale_a, scale_b
+
+    def call() -> Tensor:
+        try:
+            return torch._scaled_mm(*args, out_dtype=torch.bfloat16)
+        except ValueError as error:  # stock has no block scales: its failure, not the row's
+            raise RuntimeError(error) from error
+
     return Workload(
-        lambda: torch._scaled_mm(*args, out_dtype=torch.bfloat16),
+        call,
         lambda result: _distance([result.cpu()], [scaled_mm_reference(*args)[0]]),
         torch.finfo(torch.bfloat16).eps / 2,
     )

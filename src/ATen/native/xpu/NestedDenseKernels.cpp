@@ -23,7 +23,7 @@ struct GroupShape {
 // fast there as a GPU's shape, in which many sub-groups stride through a short one.
 GroupShape group_shape() {
   const qr::Limits limits = qr::current_limits();
-  return {limits.sub_groups * limits.lanes, limits.sub_groups == 1 ? 1024 : 16};
+  return {limits.team * limits.lanes, limits.team == 1 ? 1024 : 16};
 }
 
 Tensor buffer_of(const Tensor& nested) {
