@@ -37,7 +37,17 @@ void check_index(optional<c10::Device> device) {
 }
 
 // There is one device with one stream, so events have nothing to order.
-struct Guard final : c10::impl::NoOpDeviceGuardImpl<c10::DeviceType::PrivateUse1> {
+struct Guard final : c10::impl::DeviceGuardImplInterface {
+  c10::DeviceType type() const override {
+    return kDevice.type();
+  }
+  c10::DeviceIndex deviceCount() const noexcept override {
+    return 1;
+  }
+  void setDevice(c10::Device device) const override {
+    check_index(device);
+  }
+  void uncheckedSetDevice(c10::Device) const noexcept override {}
   c10::Device exchangeDevice(c10::Device device) const override {
     check_index(device);
     return kDevice;

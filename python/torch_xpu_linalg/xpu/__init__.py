@@ -141,7 +141,7 @@ def describe() -> dict[str, str]:
             rows[label] = _install_error or (f"built at {path}" if path else "not built yet")
         except (SetupError, OSError) as error:
             rows[label] = str(error)
-    rows.update(line.split("\t", 1) for line in _lines("txl_describe"))
+    rows.update(line.partition("\t")[::2] for line in _lines("txl_describe"))
     if taken := displaced():
         rows["displaced"] = f"{', '.join(sorted(taken))}: call enable() to take them back"
     return rows
