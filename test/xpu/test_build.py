@@ -149,6 +149,16 @@ def test_a_missing_header(tmp_path, monkeypatch):
         txl.xpu.build("host")
 
 
+def test_the_runtime_is_found_by_its_wheels_record(tmp_path, monkeypatch):
+    site = tmp_path / "lib/python3/site-packages"
+    info = site / "intel_sycl_rt-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: intel-sycl-rt\nVersion: 1\n")
+    (info / "RECORD").write_text("../../__pycache__/libsycl.so.9-gdb.pyc,,\n../../libsycl.so.9,,\n")
+    monkeypatch.syspath_prepend(site)
+    assert _toolchain._library_directory("intel-sycl-rt", "libsycl") == tmp_path / "lib"
+
+
 def test_an_xpu_torch_needs_its_pinned_runtime(monkeypatch):
     monkeypatch.setattr(torch.xpu, "_is_compiled", lambda: True)
     monkeypatch.setattr(torch, "__version__", "2.9.1+xpu")

@@ -64,7 +64,9 @@ def _library_directory(wheel: str, library: str) -> Path | None:
     except metadata.PackageNotFoundError:
         return None
     # Parsing all of `distribution.files` would take longer than the rest of our import.
-    entry = re.search(rf"^(.*)/{library}\.so", distribution.read_text("RECORD") or "", re.MULTILINE)
+    entry = re.search(
+        rf"^(.*)/{library}\.so[.\d]*,", distribution.read_text("RECORD") or "", re.MULTILINE
+    )
     if entry is None:
         return Path(sys.prefix) / "lib"
     return Path(os.path.normpath(str(distribution.locate_file(entry[1]))))
