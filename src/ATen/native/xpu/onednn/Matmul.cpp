@@ -195,11 +195,6 @@ void Matmul::operator()(const MatmulOperands& operands) const {
     stream = dnnl::sycl_interop::make_stream(engine, queue);
   }
   primitive_->code.execute(stream, arguments);
-  // On a CPU the primitive is a host task, and SYCL's scheduler slows with each one that is
-  // pending: behind 600 of them a call took 8 ms, against 0.04.
-  if (kIsHostDevice) {
-    stream.wait();
-  }
 }
 
 bool device_has_fp8_matmul() {

@@ -43,7 +43,7 @@ class Matmul {
   bool is_optimized() const;
   const char* implementation() const;
 
-  // Enqueues, and on a GPU does not wait.
+  // Enqueues, and does not wait.
   void operator()(const MatmulOperands& operands) const;
 
   struct Primitive;

@@ -197,6 +197,11 @@ void scaled_matmul(
         {left.narrow(1, start, part.k), right.narrow(0, start, part.k), row_scales[block],
          column_scales[block], float_bias, product});
   }
+  // On a CPU a primitive is a host task, and SYCL's scheduler slows with each one that is pending:
+  // behind 600 of them a call took 8 ms, against 0.1.
+  if (kIsHostDevice) {
+    current_queue().wait();
+  }
   if (!writes_out) {
     round_into(out, product);
   }
