@@ -11,6 +11,10 @@ from support import DTYPES, assert_matches_cpu, make, name_of, ran_on, randn
 OURS, STOCKS = "_HouseholderProductBackward", "LinalgHouseholderProductBackward0"
 
 
+def backward_of(reflectors, tau):
+    return type(householder_product(reflectors, tau).grad_fn).__name__
+
+
 def leaves(device, *tensors):
     return [x.to(device).detach().requires_grad_() for x in tensors]
 
@@ -34,7 +38,7 @@ def gradients(product, reflectors, tau):
 def test_first_and_second_derivatives(device, shape, count, dtype):
     inputs = leaves(device, *arbitrary(shape, count, dtype))
     with ran_on():
-        assert householder_product(*inputs).grad_fn.name() == OURS
+        assert backward_of(*inputs) == OURS
     assert gradcheck(householder_product, inputs, fast_mode=True, check_batched_grad=True)
     assert gradcheck(householder_product, inputs, fast_mode=True, check_forward_ad=True)
     assert gradgradcheck(householder_product, inputs, fast_mode=True)
@@ -90,8 +94,8 @@ def test_stock_backward_can_be_had_back(device):
     inputs = leaves(device, *arbitrary((4, 3), 3, torch.float32))
     for switch in (txl.disabled(), txl.use_backend("stock")):
         with switch:
-            assert householder_product(*inputs).grad_fn.name() == STOCKS
-    assert householder_product(*inputs).grad_fn.name() == OURS
+            assert backward_of(*inputs) == STOCKS
+    assert backward_of(*inputs) == OURS
 
 
 @pytest.mark.parametrize(
