@@ -117,7 +117,8 @@ def main() -> None:
         versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
         threads = f"; {run['cpu_threads']} CPU threads" if run["kind"] == "host" else ""
         sections.append(
-            f"## {run['device']}\n\n{versions}{threads}.\n\n![Time of each call]({chart.name})\n"
+            f"## {source.stem}\n\nOn {run['device']}; {versions}{threads}.\n\n"
+            f"![Time of each call]({chart.name})\n"
         )
         for group in dict.fromkeys(row["group"] for row in run["rows"]):
             rows = [row for row in run["rows"] if row["group"] == group]
