@@ -20,8 +20,8 @@ class Strip {
   // `capacity` is the number of rows that the host made room for.
   Strip(Real* memory, int capacity, int rows)
       : memory_(
-            memory + int(sub_group().get_group_linear_id()) * ceil_div(capacity, kLanes) *
-                         kStripColumns * kParts * kLanes),
+            memory +
+            sub_group_in_group() * ceil_div(capacity, kLanes) * kStripColumns * kParts * kLanes),
         rows_(rows),
         chunks_(ceil_div(rows, kLanes)) {}
 
@@ -162,7 +162,7 @@ inline int round_columns() {
   return sub_group().get_group_linear_range() * kStripColumns;
 }
 inline int strip_offset() {
-  return sub_group().get_group_linear_id() * kStripColumns;
+  return sub_group_in_group() * kStripColumns;
 }
 
 KERNEL void group_geqrf(RowBlocks<Scalar> args, LocalMemory<Real> memory) {
@@ -267,8 +267,7 @@ KERNEL void group_ormqr(Product<Scalar> args, LocalMemory<Real> memory) {
 // A work-group takes a matrix.
 KERNEL void copy_square(SquareCopy<Scalar> args) {
   const int n = args.source.columns;
-  for (int j = sub_group().get_group_linear_id(); j < n;
-       j += sub_group().get_group_linear_range()) {
+  for (int j = sub_group_in_group(); j < n; j += sub_group().get_group_linear_range()) {
     for (int i = lane(); i < n; i += kLanes) {
       args.target.column(group_index(), j)[i] = args.source.column(group_index(), j)[i];
     }

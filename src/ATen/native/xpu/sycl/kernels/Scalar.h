@@ -24,8 +24,13 @@ inline int lane() {
 inline int64_t group_index() {
   return work_item().get_group(0);
 }
+// The broadcast tells a GPU's compiler that all lanes agree, so that addresses take scalar
+// registers.
+inline int sub_group_in_group() {
+  return sycl::group_broadcast(sub_group(), sub_group().get_group_linear_id());
+}
 inline int64_t sub_group_index() {
-  return group_index() * sub_group().get_group_linear_range() + sub_group().get_group_linear_id();
+  return group_index() * sub_group().get_group_linear_range() + sub_group_in_group();
 }
 
 template <typename T>
