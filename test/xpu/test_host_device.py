@@ -10,6 +10,8 @@ from torch import nn
 import torch_xpu_linalg as txl
 from support import ran_on
 
+pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+
 
 def test_views_share_memory_and_copies_do_not(host):
     source = torch.arange(12.0).view(3, 4)
@@ -82,7 +84,6 @@ def test_training_agrees_with_the_cpu(host):
     torch.testing.assert_close(train(host), train("cpu"), check_device=False)
 
 
-@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
 def test_nested_tensors(host):
     parts = [torch.randn(2, 3), torch.randn(1, 3)]
     nested = torch.nested.nested_tensor(parts).to(host)
@@ -115,6 +116,7 @@ def test_every_spelling_of_xpu(host):
             x.xpu(0),
             torch.zeros(1, device="xpu"),
             torch.tensor([1.0], device="xpu"),
+            torch.nested.nested_tensor([x], device="xpu"),
             nn.Linear(1, 1).to("xpu").weight,
             nn.Linear(1, 1).xpu().weight,
         ]

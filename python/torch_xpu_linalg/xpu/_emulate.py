@@ -37,6 +37,13 @@ def _xpu_method(
     return tensor.to(_redirect(device), non_blocking=non_blocking, **kwargs)
 
 
+def _with_device_redirected(factory: Callable[..., Any]) -> Callable[..., Any]:
+    def redirected(*args: Any, device: Any = None, **kwargs: Any) -> Any:
+        return factory(*args, device=_redirect(device), **kwargs)
+
+    return redirected
+
+
 class _Redirect(TorchFunctionMode):
     def __torch_function__(
         self,
@@ -61,5 +68,8 @@ def redirect_xpu() -> Iterator[None]:
     with ExitStack() as stack:
         for name in _MODULE_FUNCTIONS:
             stack.enter_context(mock.patch.object(torch.xpu, name, getattr(host, name)))
+        # This factory bypasses function modes.
+        nested_tensor = _with_device_redirected(torch.nested.nested_tensor)
+        stack.enter_context(mock.patch.object(torch.nested, "nested_tensor", nested_tensor))
         stack.enter_context(_Redirect())
         yield
