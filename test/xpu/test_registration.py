@@ -52,10 +52,11 @@ def test_disable_restores_the_stub(host, name):
 
 
 def test_forced_stock_is_recorded_once(host):
-    with txl.use_backend("stock"), txl.trace() as calls, txl.xpu.cpu_fallbacks() as fallbacks:
-        torch.linalg.qr(torch.ones(5, 3, device=host))
+    a = torch.randn(5, 3)
+    with txl.use_backend("stock"), txl.trace() as calls:
+        factors = torch.linalg.qr(a.to(host))
     assert [(call.op, call.backend) for call in calls] == [("linalg_qr", "stock")]
-    assert {"linalg_qr.out", "linalg_qr.default"} & set(fallbacks)
+    assert_matches_cpu(factors, torch.linalg.qr(a))
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (0, 3)])
