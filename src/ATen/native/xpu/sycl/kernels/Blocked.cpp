@@ -62,7 +62,8 @@ INLINE void multiply_tile(const SlabProducts<Scalar>& args) {
   const int64_t first_p = take(ceil_div<int64_t>(vectors, kTile)) * kTile;
   const int64_t slab = take(ceil_div(args.v.rows, args.slab_rows));
   const int64_t matrix = rest;
-  if (matrix >= args.v.batch) {
+  const bool is_gram = args.x.data == args.v.data;
+  if (matrix >= args.v.batch || (is_gram && first_p > first_j)) {
     return;
   }
 
@@ -130,7 +131,9 @@ KERNEL void solve_coefficients(Coefficients<Scalar> args) {
     const int first = args.forward ? 0 : j + 1;
     Scalar earlier = Real(0);
     for (int l = first; l < first + step; ++l) {
-      earlier = earlier + args.w.column(matrix, l)[p] * args.gram.column(matrix, j)[l];
+      const Scalar gram =
+          args.forward ? args.gram.column(matrix, j)[l] : conj(args.gram.column(matrix, l)[j]);
+      earlier = earlier + args.w.column(matrix, l)[p] * gram;
     }
     Scalar& w = args.w.column(matrix, j)[p];
     w = (w - earlier) * conj_if(!args.forward, args.tau.column(matrix, 0)[j]);

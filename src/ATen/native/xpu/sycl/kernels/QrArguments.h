@@ -61,6 +61,7 @@ struct Unpack {
 };
 
 // `partial` gets xᴴ v, or x v unless `adjoint`, over each slab of v's rows, side by side.
+// If x is v, only the upper triangles are computed.
 template <typename T>
 struct SlabProducts {
   Matrices<T> x, v, partial;
