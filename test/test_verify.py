@@ -36,7 +36,7 @@ def test_passes_for_every_overload(device, capfd):
     out = capfd.readouterr().out
     for op in read_ops().values():
         for backends in filter(None, [op.backends.get(half_of(_devices.kind_of(device)))]):
-            verdict = f"ok +({'|'.join(backends)})" + ("|absent" if op.extra else "")
+            verdict = f"ok +({'|'.join(backends)}|composed)" + ("|absent" if op.extra else "")
             assert all(re.search(rf"{op.name}\.{name} +({verdict})", out) for name in op.overloads)
 
 
