@@ -124,7 +124,8 @@ def _nested(name: str, dtype: torch.dtype) -> Case:
         nested = torch.nested.nested_tensor(components)
     # With the nested tensor first, a torch with a kernel of its own would keep the call.
     args = (nested, dense) if name.endswith("_") else (dense, nested)
-    return NestedCase(args, list(map(op, components, dense)), (name,))
+    # The CPU has no such op to fall back on, and a dense add or mul is an ordinary op.
+    return NestedCase(args, list(map(op, components, dense)), watched=())
 
 
 CASES: dict[str, Callable[[torch.dtype], Case]] = {

@@ -6,7 +6,9 @@
 #include <ATen/native/xpu/NestedDenseKernels.h>
 #include <ATen/native/xpu/Registration.h>
 #include <ATen/native/xpu/StockKernels.h>
+#include <ATen/ops/add_native.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/mul_native.h>
 #include <torch/csrc/api/include/torch/version.h>
 
 // From torch 2.13 the XPU slot holds torch's own kernel, and stays so.
@@ -126,26 +128,6 @@ double real_alpha(const Scalar& alpha) {
   return alpha.toDouble();
 }
 
-Tensor add_xpu(const Tensor& self, const Tensor& other, const Scalar& alpha) {
-  return self.is_nested() ? nested_dense(self, other, {kAdd, 1, real_alpha(alpha)}, false)
-                          : nested_dense(other, self, {kAdd, real_alpha(alpha), 1}, false);
-}
-
-Tensor mul_xpu(const Tensor& self, const Tensor& other) {
-  return self.is_nested() ? nested_dense(self, other, {kMul}, false)
-                          : nested_dense(other, self, {kMul}, false);
-}
-
-Tensor& add_in_place_xpu(Tensor& self, const Tensor& other, const Scalar& alpha) {
-  nested_dense(self, other, {kAdd, 1, real_alpha(alpha)}, true);
-  return self;
-}
-
-Tensor& mul_in_place_xpu(Tensor& self, const Tensor& other) {
-  nested_dense(self, other, {kMul}, true);
-  return self;
-}
-
 // Sizes are not looked at, so that a mismatch gets an error that names them.
 bool is_signature(const Tensor& nested, const Tensor& dense) {
   return nested.is_nested() && !dense.is_nested() && dense.layout() == kStrided &&
@@ -153,19 +135,50 @@ bool is_signature(const Tensor& nested, const Tensor& dense) {
          is_served(nested.scalar_type()) && is_served(dense.scalar_type());
 }
 
-bool serves_in_place(c10::ArrayRef<c10::IValue> arguments) {
-  return is_signature(arguments[0].toTensor(), arguments[1].toTensor());
+// Other cases call PyTorch's code by name, because torch 2.8 can't hand us the kernel we displace.
+
+Tensor add_xpu(const Tensor& self, const Tensor& other, const Scalar& alpha) {
+  if (is_signature(self, other)) {
+    return nested_dense(self, other, {kAdd, 1, real_alpha(alpha)}, /*in_place=*/false);
+  }
+  if (is_signature(other, self)) {
+    return nested_dense(other, self, {kAdd, real_alpha(alpha), 1}, /*in_place=*/false);
+  }
+  return NestedTensor_add_Tensor(self, other, alpha);
+}
+
+Tensor mul_xpu(const Tensor& self, const Tensor& other) {
+  if (is_signature(self, other)) {
+    return nested_dense(self, other, {kMul}, /*in_place=*/false);
+  }
+  if (is_signature(other, self)) {
+    return nested_dense(other, self, {kMul}, /*in_place=*/false);
+  }
+  return NestedTensor_mul_Tensor(self, other);
+}
+
+Tensor& add_in_place_xpu(Tensor& self, const Tensor& other, const Scalar& alpha) {
+  if (!is_signature(self, other)) {
+    return NestedTensor_add__Tensor(self, other, alpha);
+  }
+  nested_dense(self, other, {kAdd, 1, real_alpha(alpha)}, /*in_place=*/true);
+  return self;
+}
+
+Tensor& mul_in_place_xpu(Tensor& self, const Tensor& other) {
+  if (!is_signature(self, other)) {
+    return NestedTensor_mul__Tensor(self, other);
+  }
+  nested_dense(self, other, {kMul}, /*in_place=*/true);
+  return self;
 }
 
 bool serves(c10::ArrayRef<c10::IValue> arguments) {
   const Tensor &self = arguments[0].toTensor(), &other = arguments[1].toTensor();
-  if (!is_signature(self, other)) {
-    return is_signature(other, self);
-  }
   // torch's kernel knows neither alpha, nor strides, nor promotion.
   if (forced_backend() == Backend::Auto && torch_has(StockKernel::NestedDense) &&
-      (arguments.size() == 2 || arguments[2].toScalar().equal(1)) && self.is_contiguous() &&
-      other.is_contiguous() && self.scalar_type() == other.scalar_type()) {
+      is_signature(self, other) && (arguments.size() == 2 || arguments[2].toScalar().equal(1)) &&
+      self.is_contiguous() && other.is_contiguous() && self.scalar_type() == other.scalar_type()) {
     record(Backend::Stock, "torch has a kernel of its own");
     return false;
   }
@@ -174,8 +187,8 @@ bool serves(c10::ArrayRef<c10::IValue> arguments) {
 
 TXL_REGISTER_OP_IF(kNestedDispatchKey, "add.Tensor", add_xpu, serves);
 TXL_REGISTER_OP_IF(kNestedDispatchKey, "mul.Tensor", mul_xpu, serves);
-TXL_REGISTER_OP_IF(kNestedDispatchKey, "add_.Tensor", add_in_place_xpu, serves_in_place);
-TXL_REGISTER_OP_IF(kNestedDispatchKey, "mul_.Tensor", mul_in_place_xpu, serves_in_place);
+TXL_REGISTER_OP_IF(kNestedDispatchKey, "add_.Tensor", add_in_place_xpu, nullptr);
+TXL_REGISTER_OP_IF(kNestedDispatchKey, "mul_.Tensor", mul_in_place_xpu, nullptr);
 
 #if TXL_FILLS_NESTED_STUB
 void nested_dense_elementwise_kernel_xpu(
