@@ -21,9 +21,10 @@ def representative_variants(card):
         for shape in [(64, 32, 32), (200, 512, 512), (5000, 200)]:
             for each in schedule(card, "reduced", shape, dtype).launches:
                 constants = dict(each.variant.constants)
-                size = constants.get("BLOCK", 0), constants.get("SHARED"), -constants.get("BODY", 0)
+                size = [constants.get(name, 0) for name in ("BLOCK", "COLS", "SHARED")]
                 key = each.variant.kernel, dtype
-                largest[key] = max(largest.get(key, ()), (size, each.variant))
+                if key not in largest or size > largest[key][0]:
+                    largest[key] = size, each.variant
     return [variant for _, variant in largest.values()]
 
 
@@ -53,7 +54,7 @@ def test_kernels_compile_and_fit(card):
     )
     assert child.returncode == 0, child.stderr
     sizes = json.loads(child.stdout)
-    assert {kernel for kernel, _ in sizes} >= set(kernels.__all__) - {"sum_kernel"}
+    assert {kernel for kernel, _ in sizes} >= set(kernels.__all__) - {"sum_kernel", "solve_kernel"}
     assert [size for size in sizes if size[1] > CARDS[card].shared_memory] == []
 
 

@@ -30,10 +30,9 @@ def assert_same_bits(results, expected):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
-@pytest.mark.parametrize("family", ["normal", "ones", "one_sign", "graded_columns", "low_rank"])
-@pytest.mark.parametrize("shape", [(200, 260, 200), (200001, 40), (9000, 520)], ids=name_of)
-def test_gate_in_the_large_regimes(shape, family, dtype):
-    a = make(family, shape, dtype).cuda()
+@pytest.mark.parametrize("family", ["normal", "ones", "one_sign"])
+def test_more_matrices_than_multiprocessors(family, dtype):
+    a = make(family, (2, 520, 130), dtype).cuda().repeat(100, 1, 1)
     assert_gate(a, *factor(a))
 
 

@@ -174,7 +174,7 @@ def test_ormqr(machine, shape, dtype, left, adjoint):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((2, 20, 6), f32), ((50, 30), f32), ((6, 20), c64), ((2, 1200, 3), c128)],
+    [((2, 20, 6), f32), ((70, 66), f32), ((6, 20), c64), ((2, 1200, 3), c128)],
     ids=name_of,
 )
 def test_lstsq(machine, shape, dtype):

@@ -17,9 +17,6 @@ from .plan.schedule import VECTOR
 GLUON_VERSIONS = ("3.6", "3.7")
 
 
-OVERLAP = 2
-
-
 class Target(NamedTuple):
     capability: int  # 90 for sm_90
     gluon: bool
@@ -37,7 +34,7 @@ def parameters(variant: Variant) -> dict[str, Any]:
 
 def constants(variant: Variant, target: Target) -> dict[str, Any]:
     values: dict[str, Any] = dict(variant.constants)
-    values |= {"GLUON": target.gluon, "OVERLAP": OVERLAP * (target.capability >= 90)}
+    values |= {"GLUON": target.gluon, "OVERLAP": target.capability >= 90}
     return {name: values[name] for name in parameters(variant) if name in values}
 
 
@@ -67,8 +64,7 @@ def compile_variant(variant: Variant, target: Target) -> Any:
         source = ASTSource(kernel, signature, values, attributes)
     options = {
         "num_warps": variant.warps,
-        "maxnreg": variant.registers,
-        "launch_pdl": bool(values["OVERLAP"]) and not variant.cooperative,
+        "launch_pdl": values["OVERLAP"] and not variant.cooperative,
         "num_stages": variant.stages,
         "launch_cooperative_grid": variant.cooperative,
     }

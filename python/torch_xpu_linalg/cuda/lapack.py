@@ -100,7 +100,14 @@ def triangularize_request(matrix: Layout, other: Layout) -> Request:
     return Request(plan.triangularize, (a, b, r, rotated), results, room)
 
 
-@lru_cache(maxsize=256)
+def solve_request(size: int, shape: Shape) -> Request:
+    batch, (rows, cols) = math.prod(shape[:-2]), shape[-2:]
+    r, solution = Matrices.dense(0, batch, size, size), Matrices.dense(2, batch, size, cols)
+    views = r, Matrices.dense(1, batch, rows, cols), solution
+    return Request(plan.solve, views, [_column_major(shape[:-2], size, cols)], 0)
+
+
+@lru_cache(maxsize=512)
 def _prepare(
     index: int, dtype: torch.dtype, describe: Callable[..., Request], *details: Any
 ) -> tuple[list[Layout], launch.Program | None]:
@@ -172,3 +179,8 @@ def triangularize(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
     if reason is NOTHING_TO_DO:
         results[1].copy_(b)
     return results, reason
+
+
+def solve(r: Tensor, rotated: Tensor) -> Tensor:
+    """The least-squares solution, from the results of ``triangularize`` for a small R."""
+    return _run((r, rotated), solve_request, r.shape[-1], rotated.shape)[0][0]

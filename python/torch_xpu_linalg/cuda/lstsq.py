@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from . import lapack
+from .plan.tiles import SOLVE_ROWS
 
 
 def is_vector(a: Tensor, b: Tensor) -> bool:
@@ -25,7 +26,10 @@ def lstsq(
     residuals = values.new_empty(0)
     if m >= n:
         (r, rotated), reason = lapack.triangularize(a, b)
-        solution = _solve(r, rotated.narrow(-2, 0, n), upper=True)
+        if n <= SOLVE_ROWS:
+            solution = lapack.solve(r, rotated)
+        else:
+            solution = _solve(r, rotated.narrow(-2, 0, n), upper=True)
         if m > n:
             residuals = torch.linalg.vector_norm(rotated.narrow(-2, n, m - n), dim=-2).square_()
     else:  # the least norm, from Aᴴ = Q·R

@@ -2,6 +2,7 @@
 
 from .copy import copy_kernel
 from .panel import panel_kernel
+from .solve import solve_kernel
 from .sums import sum_kernel
 from .tiny import tiny_kernel
 from .triangular import block_factor_kernel, gram_kernel, merge_kernel
@@ -15,6 +16,7 @@ __all__ = [
     "panel_kernel",
     "project_kernel",
     "reflect_kernel",
+    "solve_kernel",
     "subtract_kernel",
     "sum_kernel",
     "tiny_kernel",

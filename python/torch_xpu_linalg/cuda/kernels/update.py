@@ -12,8 +12,6 @@ from .overlap import await_inputs
 from .product import inner_products, product, split
 from .sums import load_sum, store_partial
 
-STRIP = tl.constexpr(64)  # rows updated at a time: the height of a Hopper matrix instruction
-
 
 @triton.jit
 def _subtract(
@@ -28,6 +26,7 @@ def _subtract(
     filled: tl.tensor,
     t_ld: tl.tensor,
     adjoint: tl.tensor,
+    STRIP: tl.constexpr,
 ) -> None:
     """With W = Cᵀ·V: C −= V·(W·T)ᵀ for the adjoint, else V·(W·Tᵀ)ᵀ, over a range of rows."""
     k = tl.arange(0, v.shape[0])
@@ -63,6 +62,7 @@ def reflect_kernel(
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
+    STRIP: tl.constexpr,
     MANY: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
@@ -88,7 +88,7 @@ def reflect_kernel(
         v_block, t_block = v + matrix * v_batch + k * v_ld, t + matrix * t_batch + start * t_ld
         c_mask, v_mask = col < cols, k < width
         w = inner_products(c, v_block, c_mask, v_mask, start, filled, ROWS)
-        _subtract(c, v_block, t_block, w, c_mask, v_mask, start, rows, filled, t_ld, adjoint)
+        _subtract(c, v_block, t_block, w, c_mask, v_mask, start, rows, filled, t_ld, adjoint, STRIP)
         tl.debug_barrier()
 
 
@@ -141,6 +141,7 @@ def subtract_kernel(
     count: tl.int32,
     BLOCK: tl.constexpr,
     COLS: tl.constexpr,
+    STRIP: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     """Finish what ``project_kernel`` began, from ``count`` partial sums a column tile."""
@@ -155,4 +156,4 @@ def subtract_kernel(
     w = load_sum(partials, tile, count, COLS, BLOCK)
     stop = tl.minimum(start + span, rows)
     t += matrix * t_batch
-    _subtract(c, v, t, w, col < cols, k < width, start, stop, filled, t_ld, adjoint)
+    _subtract(c, v, t, w, col < cols, k < width, start, stop, filled, t_ld, adjoint, STRIP)

@@ -3,14 +3,13 @@
 It is pure: it imports no Triton, and touches no tensor and no device.
 """
 
-from .routines import Unsupported, geqrf, orgqr, ormqr, qr, triangularize
-from .schedule import Device, Launch, Matrices, Pointer, Scalar, Schedule, Variant
+from .routines import Unsupported, geqrf, orgqr, ormqr, qr, solve, triangularize
+from .schedule import Device, Launch, Matrices, Scalar, Schedule, Variant
 
 __all__ = [
     "Device",
     "Launch",
     "Matrices",
-    "Pointer",
     "Scalar",
     "Schedule",
     "Unsupported",
@@ -19,5 +18,6 @@ __all__ = [
     "orgqr",
     "ormqr",
     "qr",
+    "solve",
     "triangularize",
 ]

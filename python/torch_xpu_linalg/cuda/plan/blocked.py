@@ -7,6 +7,7 @@ from .schedule import Matrices, Schedule
 from .steps import Reflectors
 
 MAILBOX_BYTES = 2048  # for each program; see kernels/exchange.py
+RESERVE = 1
 ROUNDS = 2 * tiles.PANEL + 1  # the most exchanges of one panel
 
 
@@ -107,10 +108,15 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
             if ahead or looks_ahead(j):
                 s.meet()
             ahead = looks_ahead(j)
-            following = step(j + done) if ahead else 0
+            following = reserved = 0
             if ahead:
+                following = step(j + done)
+                reserved = (
+                    RESERVE * a.batch * tiles.panel(s.device, s.scalar, a.batch, rest.rows).peers
+                )
                 with s.urgent():
                     steps.reflect(s, reflectors, rest.block(0, done, cols=following), adjoint=True)
                 stores.reverse()
-            steps.reflect(s, reflectors, rest.block(0, done + following), adjoint=True)
+            trailing = rest.block(0, done + following)
+            steps.reflect(s, reflectors, trailing, adjoint=True, reserved=reserved)
             j += done

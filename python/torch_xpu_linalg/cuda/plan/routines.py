@@ -185,3 +185,9 @@ def triangularize(s: Schedule, a: Matrices, b: Matrices, r: Matrices, c: Matrice
             _triangularize_tall(s, *(x.matrix(i) for x in (a, b, r, c)))
     else:
         s.in_parts(a.batch, emit)
+
+
+def solve(s: Schedule, r: Matrices, b: Matrices, solution: Matrices) -> None:
+    """R⁻¹·B, for dense R of at most ``tiles.SOLVE_ROWS`` rows and column-major B."""
+    programs = b.batch * cdiv(b.cols, tiles.SOLVE_COLS)
+    s.launch(tiles.solve(s.scalar), programs, (r, b, solution), *s.strides(b), r.rows, b.cols)

@@ -29,11 +29,6 @@ class Scalar(NamedTuple):
     parts: int  # 2 for complex
 
 
-class Pointer(NamedTuple):
-    buffer: int
-    offset: int  # bytes
-
-
 class Matrices(NamedTuple):
     """A strided batch of matrices in a buffer. The offset and strides count elements."""
 
@@ -59,7 +54,8 @@ class Matrices(NamedTuple):
         rows = all_rows - row if rows is None else min(rows, all_rows - row)
         cols = all_cols - col if cols is None else min(cols, all_cols - col)
         offset += row * row_stride + col * col_stride
-        return Matrices(buffer, batch, rows, cols, batch_stride, row_stride, col_stride, offset)
+        fields = buffer, batch, rows, cols, batch_stride, row_stride, col_stride, offset
+        return tuple.__new__(Matrices, fields)  # a new shape's time is mostly spent planning
 
     def part(self, part: range) -> "Matrices":
         """Some of the matrices."""
@@ -80,7 +76,8 @@ class Matrices(NamedTuple):
         )
 
 
-class Variant(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Variant:
     """One compiled kernel. Sizes are never compiled in, so the variants are few."""
 
     kernel: str
@@ -90,13 +87,12 @@ class Variant(NamedTuple):
     stages: int = 1
     aligned: tuple[str, ...] = ()  # pointers to 16 bytes, integers to VECTOR
     cooperative: bool = False  # all its programs must run at the same time
-    registers: int | None = None  # a cap for each thread, so that more programs are resident
 
 
 class Launch(NamedTuple):
     variant: Variant
     programs: int
-    pointers: tuple[Pointer, ...]
+    pointers: list[tuple[int, int]]  # buffers, and offsets into them in bytes
     integers: tuple[int, ...]
     urgent: bool  # on the second stream
     meets: bool  # first, each stream waits for the other
@@ -144,7 +140,7 @@ class Schedule:
         self, variant: Variant, programs: int, views: tuple[Matrices, ...], *integers: int
     ) -> None:
         if programs > 0:
-            pointers = tuple(Pointer(view.buffer, view.offset * self.itemsize) for view in views)
+            pointers = [(view.buffer, view.offset * self.itemsize) for view in views]
             launch = Launch(variant, programs, pointers, integers, self._urgent, self._meets)
             self.launches.append(launch)
             self._meets = False

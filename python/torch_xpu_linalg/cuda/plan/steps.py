@@ -6,7 +6,7 @@ from . import tiles
 from .schedule import Matrices, Schedule, cdiv
 
 FAR = 2**31 - 1  # a diagonal that no matrix has
-SECOND_LAUNCH = 160  # what it costs to split an update in two, in the units of ``tiles.span``
+SECOND_LAUNCH = 300  # what it costs to split an update in two, in the units of ``tiles.span``
 
 
 class Reflectors(NamedTuple):
@@ -117,11 +117,12 @@ def reflect(
     *,
     identity: bool = False,
     filled: int | None = None,
+    reserved: int = 0,
 ) -> None:
     """C ← Q·C or Qᴴ·C.
 
     With ``identity``, C's leading columns are still the identity's. For a single block, rows of
-    C from ``filled`` on are taken as zero.
+    C from ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
     """
     if c.cols == 0:
         return
@@ -131,7 +132,7 @@ def reflect(
     filled_rows = (c.rows if filled is None else filled) * p
 
     rows, sums = c.rows * p, c.batch * cdiv(c.cols, update.cols)
-    if tiles.span(s.device, sums, rows, SECOND_LAUNCH) >= rows:
+    if tiles.span(s.device, sums, rows, SECOND_LAUNCH, reserved) >= rows:
         s.launch(
             update.reflect_many if v.cols > block else update.reflect,
             sums,
@@ -148,7 +149,7 @@ def reflect(
         rows, sums = part.rows * p, c.batch * cdiv(part.cols, update.cols)
         sizes = part.cols, v_block.cols
         read = filled_rows - start
-        span = tiles.span(s.device, sums, rows)
+        span = tiles.span(s.device, sums, rows, 0, reserved)
         count = cdiv(read, span)
         with s.scope():
             partials = s.allocate(sums * count, block // p, update.cols)

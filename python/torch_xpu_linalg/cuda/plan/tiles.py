@@ -1,21 +1,28 @@
-"""Which variant of each kernel serves a shape. Thresholds were measured on Hopper."""
+"""Which variant of each kernel serves a shape. Figures in comments are from Hopper GPUs."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from .schedule import Device, Scalar, Variant, cdiv, round_up
+from .schedule import Device, Scalar, Variant, cdiv
 
 # Widths count real columns: a complex reflector takes two.
 PANEL = 32
 BLOCK = 64
+STRIP = 64  # rows updated at a time: the height of a Hopper matrix instruction
 
 MAX_PEERS = 64  # programs that share a panel; each reads what all the others post
+POLLED_PEERS = 16  # beyond these, an exchange takes a second trip to memory: +40% a panel
 MAX_PARTIALS = 16  # partial sums that a program adds up for itself
 SUM_TERMS, SUM_WIDTH = 32, 128
+SOLVE_ROWS, SOLVE_COLS = 64, 4
 # Rows that one program sums in sequence. More would let rounding errors of one sign pile up.
 MAX_SPAN = 2048
+# Real numbers left in a batch from which two panels are merged for one update, and from which
+# the next panel runs beside it. At a quarter of this 40×176×176 loses 10%, and at four times
+# 2×4096×4096 loses 5%.
+MERGE = AHEAD = 4 << 20
 
-# (rows, columns): the lanes of a warp along each
+# (rows, columns) of a matrix in a warp: the lanes along each.
 TINY_TILES = {
     (4, 4): (1, 4),
     (8, 8): (1, 8),
@@ -26,11 +33,22 @@ TINY_TILES = {
     (64, 16): (8, 4),
     (256, 4): (8, 4),
 }
+TINY_BYTES = 32 * 64 * 4  # 64 registers in each lane
+
+# (rows below the top tile, warps, warps when matrices outnumber multiprocessors). Shuffles bound
+# a step, so fewer warps lose up to 10% in latency, and gain up to 40% in throughput.
+PANEL_SHAPES = ((64, 2, 2), (128, 4, 2), (256, 4, 4), (512, 8, 4), (1024, 8, 8))
 
 
 class Tiny(NamedTuple):
     variant: Variant
     matrices: int  # to a program
+
+
+class Copy(NamedTuple):
+    variant: Variant
+    rows: int
+    cols: int
 
 
 class Panel(NamedTuple):
@@ -46,19 +64,21 @@ class Update(NamedTuple):
     cols: int
 
 
+@cache
 def _variant(
     kernel: str, scalar: Scalar, aligned: str = "", warps: int = 4, stages: int = 1, **values: int
 ) -> Variant:
-    constants = tuple(values.items())
-    return Variant(kernel, scalar.real_bytes, constants, warps, stages, tuple(aligned.split()))
+    """The one object for these settings, since variants compare by identity."""
+    constants, shared = tuple(values.items()), bool(values.get("SHARED"))
+    names = tuple(aligned.split())
+    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, shared)
 
 
 def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
-    """The smallest tile that holds a matrix in at most 64 registers of each lane."""
-    itemsize = scalar.real_bytes * scalar.parts
+    """The smallest tile that holds the matrix, if there is one."""
     for (tile_rows, tile_cols), (row_lanes, col_lanes) in TINY_TILES.items():
-        if rows <= tile_rows and cols <= tile_cols and tile_rows * tile_cols * itemsize <= 8192:
-            matrices = 32 // (row_lanes * col_lanes)
+        size = tile_rows * tile_cols * scalar.real_bytes * scalar.parts
+        if rows <= tile_rows and cols <= tile_cols and size <= TINY_BYTES:
             variant = _variant(
                 "tiny_kernel",
                 scalar,
@@ -69,14 +89,12 @@ def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
                 ROW_LANES=row_lanes,
                 COL_LANES=col_lanes,
             )
-            return Tiny(variant, matrices)
+            return Tiny(variant, 32 // (row_lanes * col_lanes))
     return None
 
 
 @cache
-def copy(
-    scalar: Scalar, row_major: bool, column_major: bool, narrow: bool
-) -> tuple[Variant, int, int]:
+def copy(scalar: Scalar, row_major: bool, column_major: bool, narrow: bool) -> Copy:
     rows, cols = (256 // scalar.parts, 8) if narrow else (64 // scalar.parts, 32)
     variant = _variant(
         "copy_kernel",
@@ -87,17 +105,7 @@ def copy(
         ROW_MAJOR=row_major,
         COLUMN_MAJOR=column_major,
     )
-    return variant, rows, cols
-
-
-@cache
-def _panel(scalar: Scalar, body: int, warps: int, shared: bool) -> tuple[Variant, int]:
-    """A panel kernel, and the rows that one of its programs holds."""
-    top = max(PANEL // scalar.parts, 4 * warps)
-    aligned = "a v mailbox a_batch a_ld v_batch v_ld" + " rows" * (scalar.parts == 1)
-    constants = {"PARTS": scalar.parts, "WARPS": warps, "TOP": top, "BODY": body, "SHARED": shared}
-    variant = _variant("panel_kernel", scalar, aligned, warps, 1, **constants)
-    return variant._replace(cooperative=shared), top + body
+    return Copy(variant, rows, cols)
 
 
 def leaf_rows(scalar: Scalar) -> int:
@@ -109,29 +117,28 @@ def max_panel_rows(device: Device, scalar: Scalar) -> int:
     return leaf_rows(scalar) * min(MAX_PEERS, device.multiprocessors)
 
 
+@cache
+def _panel(scalar: Scalar, body: int, warps: int, shared: bool) -> tuple[Variant, int]:
+    """A panel kernel, and the rows that one of its programs holds."""
+    warps = max(warps, 8 * body // leaf_rows(scalar))
+    top = max(PANEL // scalar.parts, 4 * warps)
+    aligned = "a v mailbox a_batch a_ld v_batch v_ld" + " rows" * (scalar.parts == 1)
+    constants = {"PARTS": scalar.parts, "WARPS": warps, "TOP": top, "BODY": body, "SHARED": shared}
+    return _variant("panel_kernel", scalar, aligned, warps, 1, **constants), top + body
+
+
 def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
     tallest = leaf_rows(scalar)
-    crowded = batch > device.multiprocessors
-    # Shuffles limit a step, so as few warps as hold the panel are best for throughput.
-    for body, warps in (
-        (64, 2),
-        (128, 2 if crowded else 4),
-        (256, 4),
-        (512, 4 if crowded else 8),
-        (1024, 8),
-    ):
-        variant, capacity = _panel(scalar, body, max(warps, 8 * body // tallest), False)
-        if rows <= capacity and body <= tallest:
-            return Panel(variant, 1)
-    for body, warps in ((tallest // 4, 4), (tallest // 2, 8), (tallest, 8)):
-        variant, capacity = _panel(scalar, body, warps, True)
-        if cdiv(rows, capacity) <= min(16, device.multiprocessors // batch):
+    for body, *warps in PANEL_SHAPES:
+        if rows <= body + PANEL and body <= tallest:
+            variant, capacity = _panel(scalar, body, warps[batch > device.multiprocessors], False)
+            if rows <= capacity:
+                return Panel(variant, 1)
+    for body, sharing_warps in ((tallest // 4, 4), (tallest // 2, 8), (tallest, 8)):
+        variant, capacity = _panel(scalar, body, sharing_warps, True)
+        if cdiv(rows, capacity) <= min(POLLED_PEERS, device.multiprocessors // batch):
             break
     return Panel(variant, cdiv(rows, capacity))
-
-
-MERGE = 4 << 20
-AHEAD = 4 << 20
 
 
 def merges_panels(scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
@@ -145,66 +152,82 @@ def looks_ahead(device: Device, scalar: Scalar, batch: int, rows: int, cols: int
     return large and batch <= device.multiprocessors // 2
 
 
+def _avoids_tensor_memory(device: Device, scalar: Scalar) -> bool:
+    """Triton fails on sm_100 for float64 products of 64 rows on 4 or 8 warps."""
+    return scalar.real_bytes == 8 and 100 <= device.capability < 120
+
+
 def _stages(device: Device, scalar: Scalar) -> int:
     return 3 if device.shared_memory >= scalar.real_bytes * (24 << 10) else 2
 
 
 @cache
 def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
-    rows, cols = 32 if block == BLOCK or scalar.real_bytes == 8 else 64, 64
+    single = scalar.real_bytes == 4
+    # Wider or deeper tiles spill registers in double precision, which costs 10%.
+    rows, cols = 64 if single else 32, 64 if single and not narrow else 32
+    strip = STRIP // 2 if _avoids_tensor_memory(device, scalar) else STRIP
 
     def variant(kernel: str, aligned: str, **values: int) -> Variant:
         aligned += " c c_batch c_ld v v_batch v_ld rows"
         return _variant(kernel, scalar, aligned, 4, _stages(device, scalar), BLOCK=block, **values)
 
     return Update(
-        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=False),
-        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=True),
+        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, STRIP=strip, MANY=False),
+        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, STRIP=strip, MANY=True),
         variant("project_kernel", "partials span", ROWS=rows, COLS=cols),
-        variant("subtract_kernel", "partials span filled", COLS=cols),
+        variant("subtract_kernel", "partials span filled", COLS=cols, STRIP=strip),
         cols,
     )
 
 
 @cache
 def gram(device: Device, scalar: Scalar, block: int) -> Variant:
-    aligned = "v v_batch v_ld rows partials span shift"
-    rows = 2048 // block
-    return _variant(
-        "gram_kernel", scalar, aligned, 4, _stages(device, scalar), BLOCK=block, ROWS=rows
-    )
+    aligned, stages = "v v_batch v_ld rows partials span shift", _stages(device, scalar)
+    warps = 16 if block == BLOCK and _avoids_tensor_memory(device, scalar) else 4
+    return _variant("gram_kernel", scalar, aligned, warps, stages, BLOCK=block, ROWS=2048 // block)
 
 
-def span(device: Device, sums: int, rows: int, split_cost: int = 0) -> int:
+def span(device: Device, sums: int, rows: int, split_cost: int = 0, reserved: int = 0) -> int:
     """How many rows of a sum each program takes, when so many ``sums`` are made at once.
 
-    Costs are in units of the time that a busy multiprocessor takes for one row.
+    If it can, it leaves room on the device for ``reserved`` programs of another stream.
     """
-
-    def cost(spans: int) -> float:
-        # It takes nearly two programs to keep a multiprocessor busy.
-        turns = max(1.7, cdiv(sums * spans, device.multiprocessors))
-        adding = 6 * spans if spans <= MAX_PARTIALS else 80
-        return (rows / spans + 64 + adding) * turns + split_cost * (spans > 1)
-
+    strips = cdiv(rows, STRIP)
     fewest = cdiv(rows, MAX_SPAN)
-    choices = {fewest * factor for factor in (1, 2, 3, 4, 6, 8, 12, 16)}
-    return round_up(cdiv(rows, min(sorted(choices), key=cost)), 64)
+    spans = _spans(device.multiprocessors, sums, strips, fewest, split_cost, reserved)
+    return cdiv(strips, spans) * STRIP
 
 
-@cache
+@lru_cache(maxsize=8192)
+def _spans(
+    multiprocessors: int, sums: int, strips: int, fewest: int, split_cost: int, reserved: int
+) -> int:
+    def cost(spans: int) -> float:
+        """In units of the time that a busy multiprocessor takes for one row."""
+        # It takes nearly two programs to keep a multiprocessor busy, and two fill it.
+        turns = max(1.7, cdiv(sums * spans, multiprocessors))
+        adding = 6 * spans if spans <= MAX_PARTIALS else 80
+        time = ((strips / spans + 1) * STRIP + adding) * turns + split_cost * (spans > 1)
+        return time * 2 if reserved and sums * spans + reserved > 2 * multiprocessors else time
+
+    return min((fewest * factor for factor in (1, 2, 3, 4, 6, 8, 12, 16)), key=cost)
+
+
 def sum_partials(scalar: Scalar) -> Variant:
     return _variant("sum_kernel", scalar, "partials sums size", TERMS=SUM_TERMS, WIDTH=SUM_WIDTH)
 
 
-@cache
 def merge(scalar: Scalar) -> Variant:
     return _variant("merge_kernel", scalar, "t t_batch partials", PANEL=PANEL)
 
 
-@cache
 def block_factor(scalar: Scalar, block: int) -> Variant:
-    constants = {"PARTS": scalar.parts, "BLOCK": block}
+    aligned, warps = "t t_batch partials", block // 16
+    return _variant("block_factor_kernel", scalar, aligned, warps, PARTS=scalar.parts, BLOCK=block)
+
+
+def solve(scalar: Scalar) -> Variant:
     return _variant(
-        "block_factor_kernel", scalar, "t t_batch partials", block // 16, 1, **constants
+        "solve_kernel", scalar, warps=1, PARTS=scalar.parts, ROWS=SOLVE_ROWS, COLS=SOLVE_COLS
     )
