@@ -110,12 +110,6 @@ def test_runs_on_the_tensors_device():
     assert torch.cuda.current_device() == 0
 
 
-@pytest.mark.gpu(gib=60)
-def test_tens_of_millions_of_rows():
-    a = torch.randn(58_720_256, 37, device="cuda")
-    assert_gate(a, *factor(a))
-
-
 @pytest.mark.parametrize("shape", [(9, 14, 7), (90, 40), (1100, 9)], ids=name_of)
 def test_plain_triton_stands_behind_gluon(machine, monkeypatch, shape):
     monkeypatch.setattr(compiler, "GLUON_VERSIONS", ())

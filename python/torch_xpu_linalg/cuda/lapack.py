@@ -55,7 +55,8 @@ def _view(buffer: int, shape: Shape, strides: Shape) -> Matrices:
         raise plan.Unsupported(f"a side of {shape[-2]}×{shape[-1]} is over {MAX_SIDE}")
     axes = [stride for size, stride in zip(shape[:-2], strides, strict=False) if size > 1]
     batch_stride = axes[-1] if axes else 0
-    return Matrices(buffer, math.prod(shape[:-2]), *shape[-2:], batch_stride, *strides[-2:])
+    rows, cols = shape[-2:]
+    return Matrices(buffer, math.prod(shape[:-2]), rows, cols, batch_stride, *strides[-2:])
 
 
 def geqrf_request(shape: Shape, strides: Shape) -> Request:

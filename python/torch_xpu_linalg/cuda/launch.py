@@ -27,7 +27,7 @@ _loading = threading.Lock()
 
 @cache
 def device_facts(index: int) -> Device:
-    properties = torch.cuda.get_device_properties(index)
+    properties: Any = torch.cuda.get_device_properties(index)
     return Device(
         10 * properties.major + properties.minor,
         properties.multi_processor_count,

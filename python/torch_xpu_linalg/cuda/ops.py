@@ -142,7 +142,10 @@ def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> N
                 )
     for result, out in zip(results, outs, strict=True):
         if out.dtype == result.dtype and out.untyped_storage().nbytes() == 0:
-            out.set_(result)  # there is no memory to keep
+            # There is no memory to keep, so spare the copy.
+            out.set_(
+                result.untyped_storage(), result.storage_offset(), result.shape, result.stride()
+            )
             continue
         if out.shape != result.shape:
             if out.numel():

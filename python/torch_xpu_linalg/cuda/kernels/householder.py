@@ -42,15 +42,17 @@ def reflector(
     norm += (squares - norm * norm) * (0.5 * inverse)
     sign = tl.where(alpha[0] < 0, -1.0, 1.0).to(norm.dtype)
     gap = tl.abs(alpha[0]) + norm  # |Re(α − β)|
+    real_tau = _quotient(gap, norm, inverse)
+    trivial = tail_is_zero
+    if len(alpha) == 2:
+        trivial &= alpha[1] == 0
+    beta = tl.where(trivial, alpha[0], -sign * norm)
     if len(alpha) == 1:
-        trivial = tail_is_zero
-        tau = (_quotient(gap, norm, inverse),)
-        scale = (_quotient(sign, gap, 1.0 / gap),)
+        scale = _quotient(sign, gap, 1.0 / gap)
+        return beta, number.masked(~trivial, (real_tau,)), number.masked(~trivial, (scale,))
     else:
-        trivial = tail_is_zero & (alpha[1] == 0)
-        tau = (_quotient(gap, norm, inverse), _quotient(sign * alpha[1], norm, inverse))
+        tau = real_tau, _quotient(sign * alpha[1], norm, inverse)
         distance = gap * gap + alpha[1] * alpha[1]
         about = 1.0 / distance
-        scale = (_quotient(sign * gap, distance, about), _quotient(-alpha[1], distance, about))
-    beta = tl.where(trivial, alpha[0], -sign * norm)
-    return beta, number.masked(~trivial, tau), number.masked(~trivial, scale)
+        scale = _quotient(sign * gap, distance, about), _quotient(-alpha[1], distance, about)
+        return beta, number.masked(~trivial, tau), number.masked(~trivial, scale)

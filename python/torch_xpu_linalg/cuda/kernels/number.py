@@ -1,11 +1,13 @@
 """Arithmetic on real and complex tensors alike. A number is the tuple (re,) or (re, im)."""
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
 from .layout import choose, relayout, take
 
-Number = tl.tuple
+Number: TypeAlias = tl.tuple
 
 
 @triton.jit
