@@ -2,6 +2,7 @@
 
 #include <ATen/Dispatch.h>
 #include <ATen/native/xpu/Device.h>
+#include <ATen/native/xpu/mkl/Types.h>
 #include <ATen/ops/empty.h>
 
 #include <oneapi/mkl/blas.hpp>
@@ -17,18 +18,9 @@ using oneapi::mkl::side;
 using oneapi::mkl::transpose;
 using oneapi::mkl::uplo;
 
-// Keeps MKL_BLAS_COMPUTE_MODE from lowering the precision.
-constexpr auto kFullPrecision = oneapi::mkl::blas::compute_mode::standard;
-
 // oneMKL has no strided batch ormqr. A call for each matrix serves batches up to about the number
 // of launches that apply_blocks() needs for one block.
 constexpr int64_t kMaxLoopedBatch = 8;
-
-template <typename scalar_t>
-using mkl_t = std::conditional_t<
-    c10::is_complex<scalar_t>::value,
-    std::complex<typename c10::scalar_value_type<scalar_t>::type>,
-    scalar_t>;
 
 template <typename T>
 constexpr bool kIsReal = std::is_floating_point_v<T>;

@@ -7,13 +7,6 @@
 namespace at::native::xpu::qr {
 namespace {
 
-// oneMKL takes std::complex.
-template <typename Scalar>
-using Standard = std::conditional_t<
-    c10::is_complex<Scalar>::value,
-    std::complex<typename c10::scalar_value_type<Scalar>::type>,
-    Scalar>;
-
 template <typename T>
 Matrices<T> matrices(const Tensor& tensor) {
   const int64_t columns = tensor.dim() == 3 ? tensor.size(2) : 1;
@@ -97,14 +90,14 @@ void ormqr(const Problem& problem, const TensorOptions& options, const Product<T
 
 void geqrf(const Problem& problem, const Tensor& a, const Tensor& tau) {
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(a.scalar_type(), "geqrf_xpu", [&] {
-    using T = Standard<scalar_t>;
+    using T = mkl::mkl_t<scalar_t>;
     geqrf(problem, a.options(), matrices<T>(a), matrices<T>(tau));
   });
 }
 
 void orgqr(const Problem& problem, const Tensor& q, const Tensor& tau) {
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(q.scalar_type(), "orgqr_xpu", [&] {
-    using T = Standard<scalar_t>;
+    using T = mkl::mkl_t<scalar_t>;
     orgqr(problem, q.options(), matrices<T>(q), matrices<T>(tau));
   });
 }
@@ -117,7 +110,7 @@ void ormqr(
     bool left,
     bool adjoint) {
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(c.scalar_type(), "ormqr_xpu", [&] {
-    using T = Standard<scalar_t>;
+    using T = mkl::mkl_t<scalar_t>;
     const Matrices<T> v = matrices<T>(a).block(0, 0, problem.rows, problem.reflectors);
     ormqr<T>(problem, c.options(), {v, matrices<T>(tau), matrices<T>(c), left, adjoint});
   });

@@ -1,10 +1,9 @@
 // Applies a panel of reflectors at once, as I - V T Vᴴ.
 #pragma once
 
+#include <ATen/native/xpu/mkl/Types.h>
 #include <ATen/native/xpu/sycl/Launcher.h>
 #include <ATen/native/xpu/sycl/Workspace.h>
-
-#include <oneapi/mkl/blas.hpp>
 
 #include <optional>
 
@@ -75,13 +74,13 @@ class BlockReflector {
     launch_.sum_slabs({partial, out});
   }
 
-  // c ← c - a bᴴ. The explicit mode overrides MKL_BLAS_COMPUTE_MODE, which could select TF32.
+  // c ← c - a bᴴ.
   void subtract_product(Matrices<T> a, Matrices<T> b, Matrices<T> c) const {
     namespace onemkl = oneapi::mkl;
     onemkl::blas::column_major::gemm_batch(
         launch_.queue, onemkl::transpose::nontrans, onemkl::transpose::conjtrans, c.rows, c.columns,
         a.columns, T(-1), a.data, a.ld, a.stride, b.data, b.ld, b.stride, T(1), c.data, c.ld,
-        c.stride, c.batch, onemkl::blas::compute_mode::standard);
+        c.stride, c.batch, mkl::kFullPrecision);
   }
 
   const Launcher<T>& launch_;
