@@ -41,9 +41,9 @@ def route_of(shape, dtype=torch.float32):
         ((3, 3), torch.float32, "tiny", "sycl"),
         ((2, 128, 128), torch.float32, "small", "sycl"),
         ((2, 128, 128), torch.complex64, "small", "onemkl"),
-        ((4096, 8), torch.float32, "tall", "onemkl"),
-        ((8, 130, 130), torch.float32, "medium", "sycl"),
-        ((7, 130, 130), torch.float32, "medium", "onemkl"),
+        ((4096, 64), torch.float32, "tall", "sycl"),
+        ((4096, 65), torch.float32, "tall", "onemkl"),
+        ((8, 130, 130), torch.float32, "medium", "onemkl"),
     ],
     ids=name_of,
 )

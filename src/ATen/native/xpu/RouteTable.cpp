@@ -27,11 +27,12 @@ constexpr Row kTable[] = {
     {"tiny", kAlways, kAlways, kAlways},
     // On the host, complex geqrf wins 1.3 times at 64 reflectors and loses up to 1.6 times at 128.
     {"small", kAlways, kAlways, {1, 64}},
-    // With more than 8 panels, the updates outweigh TSQR. On the host oneMKL is up to 2 times
-    // faster.
-    {"tall", {1, 256}, kNever, kNever},
-    // A panel occupies one work-group for each matrix, so it takes a batch to fill the device.
-    {"medium", {4, 1024}, {8, 512}, kNever},
+    // With more than 8 panels, the updates outweigh TSQR. On the host, real QR of 32 or 64
+    // columns is level with oneMKL or ahead, and far more accurate; complex is 2 to 4 times slower.
+    {"tall", {1, 256}, {1, 64}, kNever},
+    // A panel occupies one work-group for each matrix, so it takes a batch to fill the device. On
+    // the host we win 1.3 times at 64×512×512 but lose 1.15 times at 116×255×256.
+    {"medium", {4, 1024}, kNever, kNever},
 };
 
 // What the tuning file holds. Routes are keyed by the names of the op, the dtype and the regime.
