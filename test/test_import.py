@@ -1,0 +1,54 @@
+"""What an import costs, and the autoload that makes it implicit."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from _torch_xpu_linalg_autoload import autoload
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code where the entry point is installed, as it is not in a bare checkout."""
+    info = tmp_path / "torch_xpu_linalg-0.dist-info"
+    info.mkdir()
+    (info / "entry_points.txt").write_text(
+        f"[torch.backends]\ntorch_xpu_linalg = {autoload.__module__}:autoload\n"
+    )
+
+    def run(code, switch):
+        environment = os.environ | {"TORCH_XPU_LINALG_AUTOLOAD": switch}
+        command = [sys.executable, "-c", f"import sys\n{code}"]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    return run
+
+
+@pytest.mark.parametrize("first", ["torch", "torch_xpu_linalg"])
+def test_autoload_enables_the_plugin_in_either_order(python, first):
+    code = f"import {first}\nprint(sys.modules['torch_xpu_linalg']._control.settings.enabled)"
+    assert python(code, "1") == ["True"]
+
+
+def test_the_import_is_by_request_and_loads_no_other_package(python):
+    code = (
+        "import torch\n"
+        "before = set(sys.modules)\n"
+        "print('_torch_xpu_linalg_autoload' in before, 'torch_xpu_linalg' in before)\n"
+        "import torch_xpu_linalg\n"
+        "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
+    )
+    called, loaded, *packages = python(code, "0")
+    assert (called, loaded) == ("True", "False")
+    if not torch.xpu._is_compiled():  # which looks for the oneAPI runtime, and may build
+        assert packages == ["torch_xpu_linalg"]
+
+
+def test_a_failed_autoload_leaves_torch_importable(monkeypatch, capsys):
+    monkeypatch.setenv("TORCH_XPU_LINALG_AUTOLOAD", "1")
+    monkeypatch.setitem(sys.modules, "torch_xpu_linalg", None)
+    autoload()
+    assert "autoload failed: ModuleNotFoundError" in capsys.readouterr().err
