@@ -10,13 +10,17 @@ TORCH_INDEX ?=
 # The oneAPI release that an XPU build of that torch links: see third_party/oneapi.json.
 ONEAPI ?= 2026.0
 WORKERS ?= 2
+EXTRAS ?= dev
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RUNTIME := $(foreach wheel,intel-sycl-rt intel-opencl-rt mkl-devel-dpcpp,'$(wheel)==$(ONEAPI).*')
 CPP := $(shell find src -name '*.cpp' -o -name '*.h')
+# The tests that depend most on torch's version.
+QUICK := $(patsubst %,test/test_%.py,backward callers half import lstsq) \
+         $(patsubst %,test/xpu/test_%.py,host_device ipex registration xpu_branch)
 
-.PHONY: demo test lint format report
+.PHONY: demo test test-quick test-versions test-install lint format report
 
 demo: $(VENV)/.runtime
 	$(BIN)/torch-xpu-linalg demo
@@ -24,6 +28,21 @@ demo: $(VENV)/.runtime
 test: lint
 	$(BIN)/torch-xpu-linalg verify
 	$(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
+
+# The checks below download gigabytes, so CI leaves them out. docs/support.md has their results.
+test-versions:
+	$(MAKE) test-quick VENV=$(VENV)-2.14 TORCH=torch==2.14.1 ONEAPI=2026.0
+	$(MAKE) test-quick VENV=$(VENV)-2.13 TORCH=torch==2.13.0 ONEAPI=2026.0
+	$(MAKE) test-quick VENV=$(VENV)-2.11 TORCH=torch==2.11.0 ONEAPI=2025.3
+	$(MAKE) test-quick VENV=$(VENV)-2.8 TORCH=torch==2.8.0 ONEAPI=2025.1 EXTRAS=dev,ipex
+
+test-quick: $(VENV)/.runtime
+	$(INSTALL) --editable '.[$(EXTRAS)]' '$(TORCH)'
+	$(BIN)/torch-xpu-linalg verify
+	$(BIN)/python -m pytest -q $(QUICK)
+
+test-install: $(VENV)/.dev
+	$(BIN)/python -m pytest -q test/install/check_install.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

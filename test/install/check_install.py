@@ -22,7 +22,8 @@ class User:
     def __init__(self, home):
         self.home = home
         self.environment = os.environ | {"TORCH_XPU_LINALG_CACHE": str(home / "cache")}
-        self.environment.pop("PYTHONPATH", None)
+        for name in ("PYTHONPATH", "OMP_NUM_THREADS", "TRITON_INTERPRET"):  # set by conftest.py
+            self.environment.pop(name, None)
         subprocess.run([sys.executable, "-m", "venv", home / "venv"], check=True)
 
     def run(self, program, *arguments, status=0, **environment):
