@@ -13,6 +13,8 @@ import pytest
 import torch
 from plans import CARDS, schedule
 
+from torch_xpu_linalg.cuda.plan import Scalar, tiles
+
 
 def representative_variants(card):
     """Each kernel at its most shared memory, in single and in double precision."""
@@ -38,6 +40,7 @@ def compile_all(card):
         variants = {each.variant for plan in complex_plans for each in plan.launches}
         jobs += [(variant, target) for variant in variants]
         plain = target._replace(gluon=False)
+        variants.add(tiles.panel(CARDS[card], Scalar(4, 1), 1, 2000).variant)
         jobs += [
             (variant, plain) for variant in variants if "GLUON" in compiler.parameters(variant)
         ]

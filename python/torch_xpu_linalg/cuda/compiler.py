@@ -14,7 +14,7 @@ from .plan import Variant
 from .plan.schedule import VECTOR
 
 # Gluon is experimental. On any other version the same kernels compile as plain Triton.
-GLUON_VERSIONS = ("3.6", "3.7")
+GLUON_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
 
 
 class Target(NamedTuple):
@@ -63,6 +63,7 @@ def compile_variant(variant: Variant, target: Target) -> Any:
     else:
         source = ASTSource(kernel, signature, values, attributes)
     options = {
+        "enable_fp_fusion": True,  # Newton steps take their residuals by fused multiply-add
         "num_warps": variant.warps,
         "launch_pdl": values["OVERLAP"] and not variant.cooperative,
         "num_stages": variant.stages,

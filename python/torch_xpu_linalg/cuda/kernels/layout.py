@@ -22,6 +22,11 @@ def blocked(
     return gl.BlockedLayout(list(registers), list(lanes), list(warps), last_axis_first)
 
 
+@triton.constexpr_function
+def _has_layout(kind: tl.dtype) -> bool:
+    return isinstance(kind, gl.distributed_type)
+
+
 @triton.jit
 def index(
     SIZE: tl.constexpr, AXIS: tl.constexpr, RANK: tl.constexpr, LAYOUT: tl.constexpr
@@ -49,8 +54,11 @@ def take(x: tl.tensor, position: tl.tensor, positions: tl.tensor, AXIS: tl.const
 
     ``positions`` is the axis's index, which lends its layout.
     """
-    like = tl.sum(tl.broadcast(positions, x)[0], AXIS, keep_dims=True)
-    return tl.gather(x, like * 0 + position, AXIS)
+    if _has_layout(x.type):
+        like = tl.sum(tl.broadcast(positions, x)[0], AXIS, keep_dims=True)
+        return tl.gather(x, like * 0 + position, AXIS)
+    else:  # for a gather, the compiler would give every warp a copy of the whole tile
+        return choose(x, positions == position, AXIS)
 
 
 @triton.jit

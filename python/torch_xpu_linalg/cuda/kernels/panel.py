@@ -42,8 +42,13 @@ def _entry(vector: tl.tensor, j: tl.tensor, cols: tl.tensor) -> tl.tensor:
 @triton.jit
 def _spread(vector: Number, col: tl.tensor, TILE: tl.constexpr) -> Number:
     """A [1, column] vector in the tiles' shape."""
-    position = tl.reshape(col, vector[0].shape)
-    return number.moved([tl.reshape(tl.gather(x, position, 1), col.shape) for x in vector], TILE)
+    if TILE is None:
+        # A flat gather stops the compiler from giving the tiles the vector's layout, in which
+        # every thread would hold all the rows.
+        spread = [tl.gather(tl.ravel(x), tl.arange(0, col.numel), 0) for x in vector]
+    else:
+        spread = [tl.gather(x, tl.reshape(col, x.shape), 1) for x in vector]
+    return number.moved([tl.reshape(x, col.shape) for x in spread], TILE)
 
 
 @triton.jit
