@@ -26,7 +26,7 @@ def _subtract(
     filled: tl.tensor,
     t_ld: tl.tensor,
     adjoint: tl.tensor,
-    STRIP: tl.constexpr,
+    ROWS: tl.constexpr,
 ) -> None:
     """With W = Cᵀ·V: C −= V·(W·T)ᵀ for the adjoint, else V·(W·Tᵀ)ᵀ, over a range of rows."""
     k = tl.arange(0, v.shape[0])
@@ -34,8 +34,8 @@ def _subtract(
     z = product(split(w), split(tl.load(t, v_mask[:, None] & v_mask[None, :], 0.0)))
     # V on the left comes from registers, which spares TF32 a transposition in shared memory.
     z = split(tl.trans(z))
-    for first in range(start, stop, STRIP):
-        row = (first + tl.arange(0, STRIP))[:, None]
+    for first in range(start, stop, ROWS):
+        row = (first + tl.arange(0, ROWS))[:, None]
         v_tile = tl.load(v[None, :] + row, v_mask[None, :] & (row < stop), 0.0)
         change = product(split(v_tile), z)
         c_tile = tl.load(c[None, :] + row, c_mask[None, :] & (row < tl.minimum(stop, filled)), 0.0)
@@ -62,7 +62,6 @@ def reflect_kernel(
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
-    STRIP: tl.constexpr,
     MANY: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
@@ -88,7 +87,7 @@ def reflect_kernel(
         v_block, t_block = v + matrix * v_batch + k * v_ld, t + matrix * t_batch + start * t_ld
         c_mask, v_mask = col < cols, k < width
         w = inner_products(c, v_block, c_mask, v_mask, start, filled, ROWS)
-        _subtract(c, v_block, t_block, w, c_mask, v_mask, start, rows, filled, t_ld, adjoint, STRIP)
+        _subtract(c, v_block, t_block, w, c_mask, v_mask, start, rows, filled, t_ld, adjoint, ROWS)
         tl.debug_barrier()
 
 
@@ -140,8 +139,8 @@ def subtract_kernel(
     span: tl.int32,
     count: tl.int32,
     BLOCK: tl.constexpr,
+    ROWS: tl.constexpr,
     COLS: tl.constexpr,
-    STRIP: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     """Finish what ``project_kernel`` began, from ``count`` partial sums a column tile."""
@@ -156,4 +155,4 @@ def subtract_kernel(
     w = load_sum(partials, tile, count, COLS, BLOCK)
     stop = tl.minimum(start + span, rows)
     t += matrix * t_batch
-    _subtract(c, v, t, w, col < cols, k < width, start, stop, filled, t_ld, adjoint, STRIP)
+    _subtract(c, v, t, w, col < cols, k < width, start, stop, filled, t_ld, adjoint, ROWS)

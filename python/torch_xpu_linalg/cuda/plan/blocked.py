@@ -7,7 +7,6 @@ from .schedule import Matrices, Schedule
 from .steps import Reflectors
 
 MAILBOX_BYTES = 2048  # for each program; see kernels/exchange.py
-RESERVE = 1
 ROUNDS = 2 * tiles.PANEL + 1  # the most exchanges of one panel
 
 
@@ -111,9 +110,7 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
             following = reserved = 0
             if ahead:
                 following = step(j + done)
-                reserved = (
-                    RESERVE * a.batch * tiles.panel(s.device, s.scalar, a.batch, rest.rows).peers
-                )
+                reserved = a.batch * tiles.panel(s.device, s.scalar, a.batch, rest.rows).peers
                 with s.urgent():
                     steps.reflect(s, reflectors, rest.block(0, done, cols=following), adjoint=True)
                 stores.reverse()

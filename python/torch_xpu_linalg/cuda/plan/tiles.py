@@ -14,7 +14,7 @@ MAX_PEERS = 64  # programs that share a panel; each reads what all the others po
 POLLED_PEERS = 16  # beyond these, an exchange takes a second trip to memory: +40% a panel
 MAX_PARTIALS = 16  # partial sums that a program adds up for itself
 SUM_TERMS, SUM_WIDTH = 32, 128
-SOLVE_ROWS, SOLVE_COLS = 64, 4
+SOLVE_ROWS, SOLVE_COLS = 64, 4  # the largest triangle, and the right-hand sides of one program
 # Rows that one program sums in sequence. More would let rounding errors of one sign pile up.
 MAX_SPAN = 2048
 # Real numbers left in a batch from which two panels are merged for one update, and from which
@@ -152,11 +152,6 @@ def looks_ahead(device: Device, scalar: Scalar, batch: int, rows: int, cols: int
     return large and batch <= device.multiprocessors // 2
 
 
-def _avoids_tensor_memory(device: Device, scalar: Scalar) -> bool:
-    """Triton fails on sm_100 for float64 products of 64 rows on 4 or 8 warps."""
-    return scalar.real_bytes == 8 and 100 <= device.capability < 120
-
-
 def _stages(device: Device, scalar: Scalar) -> int:
     return 3 if device.shared_memory >= scalar.real_bytes * (24 << 10) else 2
 
@@ -164,19 +159,18 @@ def _stages(device: Device, scalar: Scalar) -> int:
 @cache
 def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
     single = scalar.real_bytes == 4
-    # Wider or deeper tiles spill registers in double precision, which costs 10%.
-    rows, cols = 64 if single else 32, 64 if single and not narrow else 32
-    strip = STRIP // 2 if _avoids_tensor_memory(device, scalar) else STRIP
+    # Wider or deeper tiles spill registers in double precision, which costs up to 10%.
+    rows, cols = STRIP if single else 32, 64 if single and not narrow else 32
 
     def variant(kernel: str, aligned: str, **values: int) -> Variant:
         aligned += " c c_batch c_ld v v_batch v_ld rows"
         return _variant(kernel, scalar, aligned, 4, _stages(device, scalar), BLOCK=block, **values)
 
     return Update(
-        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, STRIP=strip, MANY=False),
-        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, STRIP=strip, MANY=True),
+        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=False),
+        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=True),
         variant("project_kernel", "partials span", ROWS=rows, COLS=cols),
-        variant("subtract_kernel", "partials span filled", COLS=cols, STRIP=strip),
+        variant("subtract_kernel", "partials span filled", ROWS=rows, COLS=cols),
         cols,
     )
 
@@ -184,7 +178,8 @@ def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
 @cache
 def gram(device: Device, scalar: Scalar, block: int) -> Variant:
     aligned, stages = "v v_batch v_ld rows partials span shift", _stages(device, scalar)
-    warps = 16 if block == BLOCK and _avoids_tensor_memory(device, scalar) else 4
+    # On sm_100, Triton fails to compile a float64 product of 64 rows for 4 or 8 warps.
+    warps = 16 if (block, scalar.real_bytes) == (BLOCK, 8) and 100 <= device.capability < 120 else 4
     return _variant("gram_kernel", scalar, aligned, warps, stages, BLOCK=block, ROWS=2048 // block)
 
 
