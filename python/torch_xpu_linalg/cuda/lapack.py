@@ -101,11 +101,12 @@ def triangularize_request(matrix: Layout, other: Layout) -> Request:
     return Request(plan.triangularize, (a, b, r, rotated), results, room)
 
 
-def solve_request(size: int, shape: Shape) -> Request:
-    batch, (rows, cols) = math.prod(shape[:-2]), shape[-2:]
-    r, solution = Matrices.dense(0, batch, size, size), Matrices.dense(2, batch, size, cols)
-    views = r, Matrices.dense(1, batch, rows, cols), solution
-    return Request(plan.solve, views, [_column_major(shape[:-2], size, cols)], 0)
+def gels_request(matrix: Layout, other: Layout) -> Request:
+    a, b = _view(0, *matrix), _view(1, *other)
+    residuals, pivots = Matrices.dense(2, a.batch, b.cols, 1), Matrices.dense(3, a.batch, a.cols, 1)
+    views = a, b, Matrices.dense(4, a.batch, a.cols, b.cols), residuals, pivots
+    room = math.prod(matrix[0]) + math.prod(other[0])
+    return Request(plan.gels, views, [_column_major(matrix[0][:-2], a.cols, b.cols)], room)
 
 
 @lru_cache(maxsize=512)
@@ -182,6 +183,10 @@ def triangularize(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
     return results, reason
 
 
-def solve(r: Tensor, rotated: Tensor) -> Tensor:
-    """The least-squares solution, from the results of ``triangularize`` for a small R."""
-    return _run((r, rotated), solve_request, r.shape[-1], rotated.shape)[0][0]
+def gels(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
+    """The solution, the squared residuals and R's diagonal, for small problems, none empty."""
+    a, b, real = _merged(a), _merged(b), a.dtype.to_real()
+    residuals, pivots = (x.new_empty((*x.shape[:-2], x.shape[-1]), dtype=real) for x in (b, a))
+    layouts = (a.shape, a.stride()), (b.shape, b.stride())
+    (solution,), reason = _run((a, b, residuals, pivots), gels_request, *layouts)
+    return [solution, residuals, pivots], reason

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from . import lapack
-from .plan.tiles import SOLVE_ROWS
+from .plan import tiles
 
 
 def is_vector(a: Tensor, b: Tensor) -> bool:
@@ -22,25 +22,34 @@ def lstsq(
         batch = torch.broadcast_shapes(batch, b.shape[:-2])
         a, b = a.expand(*batch, -1, -1), b.expand(*batch, -1, -1)
 
+    if m < n:
+        route = _least_norm
+    else:
+        route = lapack.gels if tiles.solves(m, n) and b.numel() else _least_squares
+    (solution, residuals, pivots), reason = route(a, b)
     values = a.new_empty(0, dtype=a.dtype.to_real())
-    residuals = values.new_empty(0)
-    if m >= n:
-        (r, rotated), reason = lapack.triangularize(a, b)
-        if n <= SOLVE_ROWS:
-            solution = lapack.solve(r, rotated)
-        else:
-            solution = _solve(r, rotated.narrow(-2, 0, n), upper=True)
-        if m > n:
-            residuals = torch.linalg.vector_norm(rotated.narrow(-2, n, m - n), dim=-2).square_()
-    else:  # the least norm, from Aᴴ = Q·R
-        (packed, tau), reason = lapack.geqrf(a.mH.resolve_conj())
-        r = packed.narrow(-2, 0, m)
-        padded = torch.nn.functional.pad(_solve(r.mH, b, upper=False), (0, 0, 0, n - m))
-        (solution,), _ = lapack.ormqr(packed, tau, padded)
     rank = a.new_empty(0, dtype=torch.int64)
     if b.numel():
-        _check_rank(r.diagonal(dim1=-2, dim2=-1))
-    return [solution.squeeze(-1) if vector else solution, residuals, rank, values], reason
+        _check_rank(pivots)
+    solution = solution.squeeze(-1) if vector else solution
+    return [solution, residuals if m > n else values.new_empty(0), rank, values], reason
+
+
+def _least_squares(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
+    (r, rotated), reason = lapack.triangularize(a, b)
+    top, rest = rotated.tensor_split([a.shape[-1]], dim=-2)
+    residuals = torch.linalg.vector_norm(rest, dim=-2).square_()
+    return [_solve(r, top, upper=True), residuals, r.diagonal(0, -2, -1)], reason
+
+
+def _least_norm(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
+    """From Aᴴ = Q·R. There are no residuals."""
+    m, n = a.shape[-2:]
+    (packed, tau), reason = lapack.geqrf(a.mH.resolve_conj())
+    r = packed.narrow(-2, 0, m)
+    padded = torch.nn.functional.pad(_solve(r.mH, b, upper=False), (0, 0, 0, n - m))
+    (solution,), _ = lapack.ormqr(packed, tau, padded)
+    return [solution, b.new_empty(0), r.diagonal(0, -2, -1)], reason
 
 
 def _solve(triangle: Tensor, b: Tensor, upper: bool) -> Tensor:
@@ -49,9 +58,9 @@ def _solve(triangle: Tensor, b: Tensor, upper: bool) -> Tensor:
     return torch.linalg.solve_triangular(triangle.to(wide), b.to(wide), upper=upper).to(b.dtype)
 
 
-def _check_rank(diagonal: Tensor) -> None:
+def _check_rank(pivots: Tensor) -> None:
     """Raise stock's error for a zero on R's diagonal. Like stock, this waits for the device."""
-    if not diagonal.all():
-        zero = diagonal == 0
+    if not pivots.all():
+        zero = pivots == 0
         info = ((zero.int().argmax(-1) + 1) * zero.any(-1)).int().contiguous()
         torch._linalg_check_errors(info, "torch.linalg.lstsq", is_matrix=info.dim() == 0)

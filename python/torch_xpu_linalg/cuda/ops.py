@@ -117,6 +117,31 @@ OPS = {
 
 def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> None:
     """Copy results to ``out=`` tensors, once all are known to be fit. They may alias inputs."""
+    blank = list(map(_is_blank, outs, results))
+    if not all(blank) or len(set(map(id, outs))) < len(outs):
+        _check_outs(name, results, outs)
+    for result, out, is_blank in zip(results, outs, blank, strict=True):
+        if is_blank:  # there is no memory to keep, so spare the copy
+            if out.shape != result.shape:
+                out.set_(result)
+            continue
+        if out.shape != result.shape:
+            if out.numel():
+                warnings.warn(
+                    f"An output with one or more elements was resized since it had shape "
+                    f"{list(out.shape)}, which does not match the required output shape "
+                    f"{list(result.shape)}. Resize it to zero elements first to reuse it.",
+                    stacklevel=1,
+                )
+            out.resize_(result.shape).as_strided_(result.shape, result.stride())
+        out.copy_(result)
+
+
+def _is_blank(out: Tensor, result: Tensor) -> bool:
+    return not out.numel() and _same_kind(out, result) and not out.untyped_storage().nbytes()
+
+
+def _check_outs(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> None:
     op = OPS[name]
     for position, (label, result, out) in enumerate(zip(op.out_names, results, outs, strict=True)):
         if out.device != result.device:
@@ -140,23 +165,6 @@ def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> N
                     f"{name}: unsupported operation: some elements of {other_label} and {label} "
                     "refer to a single memory location. Pass separate out tensors"
                 )
-    for result, out in zip(results, outs, strict=True):
-        if out.dtype == result.dtype and out.untyped_storage().nbytes() == 0:
-            # There is no memory to keep, so spare the copy.
-            out.set_(
-                result.untyped_storage(), result.storage_offset(), result.shape, result.stride()
-            )
-            continue
-        if out.shape != result.shape:
-            if out.numel():
-                warnings.warn(
-                    f"An output with one or more elements was resized since it had shape "
-                    f"{list(out.shape)}, which does not match the required output shape "
-                    f"{list(result.shape)}. Resize it to zero elements first to reuse it.",
-                    stacklevel=1,
-                )
-            out.resize_(result.shape).as_strided_(result.shape, result.stride())
-        out.copy_(result)
 
 
 def _overlap(x: Tensor, y: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""Back substitution for many small triangles, where a library's set-up would cost the most."""
+"""The end of many small least-squares problems, where separate launches would cost the most."""
 
 import triton
 import triton.language as tl
@@ -9,11 +9,14 @@ from .overlap import await_inputs
 
 @triton.jit
 def solve_kernel(
-    r: tl.tensor,
-    b: tl.tensor,
+    work: tl.tensor,
     solution: tl.tensor,
-    b_batch: tl.int64,
-    b_ld: tl.int64,
+    residuals: tl.tensor,
+    pivots: tl.tensor,
+    work_batch: tl.int64,
+    work_ld: tl.int64,
+    first: tl.int64,
+    rows: tl.int32,
     size: tl.int32,
     cols: tl.int32,
     PARTS: tl.constexpr,
@@ -21,19 +24,34 @@ def solve_kernel(
     COLS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """R⁻¹·B for dense upper triangles with a real diagonal."""
+    """From ``work`` = [R | Qᴴ·B]: the solutions, the squared residuals, and R's diagonal.
+
+    R has ``size`` columns and a real diagonal. The results are stored from matrix ``first`` on.
+    """
     await_inputs(OVERLAP)
     tiles = tl.cdiv(cols, COLS)
-    matrix = (tl.program_id(0) // tiles).to(tl.int64)
-    row = tl.arange(0, ROWS)[:, None]
-    col = tl.program_id(0) % tiles * COLS + tl.arange(0, COLS)[None, :]
+    matrix, tile = tl.program_id(0) // tiles, tl.program_id(0) % tiles
+    row, col = tl.arange(0, ROWS)[:, None], tile * COLS + tl.arange(0, COLS)[None, :]
+    r = work + matrix * work_batch
+    b = r + (size + col) * work_ld + row * PARTS
+
     inside = (row < size) & (col < cols)
-    x = number.load(b + matrix * b_batch + col * b_ld + row * PARTS, inside, PARTS)
+    x = number.load(b, inside, PARTS)
     for done in range(size):
         j = size - 1 - done
-        column = r + (matrix * size + j) * size * PARTS
-        diagonal = tl.load(column + j * PARTS)
+        diagonal = tl.load(r + j * work_ld + j * PARTS)
         x_j = [part / diagonal for part in number.total(number.masked(row == j, x), 0)]
-        above = number.load(column + row * PARTS, row < j, PARTS)
+        above = number.load(r + j * work_ld + row * PARTS, row < j, PARTS)
         x = number.select(row == j, x_j, number.sub_mul(x, above, x_j))
-    number.store(solution + ((matrix * cols + col) * size + row) * PARTS, x, inside)
+
+    squares = tl.zeros_like(x[0])
+    for start in range(size, rows, ROWS):
+        rest = number.load(b + start * PARTS, (start + row < rows) & (col < cols), PARTS)
+        squares += number.square(rest)
+
+    index = first + matrix
+    number.store(solution + ((index * cols + col) * size + row) * PARTS, x, inside)
+    tl.store(residuals + index * cols + col, tl.sum(squares, 0, keep_dims=True), col < cols)
+    on_diagonal = (row < size) & (tile == 0)
+    diagonals = tl.load(r + row * work_ld + row * PARTS, on_diagonal)
+    tl.store(pivots + index * size + row, diagonals, on_diagonal)

@@ -3,7 +3,7 @@
 It is pure: it imports no Triton, and touches no tensor and no device.
 """
 
-from .routines import Unsupported, geqrf, orgqr, ormqr, qr, solve, triangularize
+from .routines import Unsupported, gels, geqrf, orgqr, ormqr, qr, triangularize
 from .schedule import Device, Launch, Matrices, Scalar, Schedule, Variant
 
 __all__ = [
@@ -14,10 +14,10 @@ __all__ = [
     "Schedule",
     "Unsupported",
     "Variant",
+    "gels",
     "geqrf",
     "orgqr",
     "ormqr",
     "qr",
-    "solve",
     "triangularize",
 ]

@@ -187,7 +187,19 @@ def triangularize(s: Schedule, a: Matrices, b: Matrices, r: Matrices, c: Matrice
         s.in_parts(a.batch, emit)
 
 
-def solve(s: Schedule, r: Matrices, b: Matrices, solution: Matrices) -> None:
-    """R⁻¹·B, for dense R of at most ``tiles.SOLVE_ROWS`` rows and column-major B."""
-    programs = b.batch * cdiv(b.cols, tiles.SOLVE_COLS)
-    s.launch(tiles.solve(s.scalar), programs, (r, b, solution), *s.strides(b), r.rows, b.cols)
+def gels(
+    s: Schedule, a: Matrices, b: Matrices, solution: Matrices, residuals: Matrices, pivots: Matrices
+) -> None:
+    """All of least squares, for matrices that ``tiles.solves`` accepts."""
+
+    def emit(part: range) -> None:
+        work = _carry_along(s, a.part(part), b.part(part))
+        s.launch(
+            tiles.solve(s.scalar),
+            len(part) * cdiv(b.cols, tiles.SOLVE_COLS),
+            (work, solution, residuals, pivots),
+            *(*s.strides(work), part.start, a.rows, a.cols, b.cols),
+        )
+
+    s.reason = "blocked Householder"
+    s.in_parts(a.batch, emit)

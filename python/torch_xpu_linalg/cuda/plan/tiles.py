@@ -222,6 +222,11 @@ def block_factor(scalar: Scalar, block: int) -> Variant:
     return _variant("block_factor_kernel", scalar, aligned, warps, PARTS=scalar.parts, BLOCK=block)
 
 
+def solves(rows: int, cols: int) -> bool:
+    """Whether one warp can finish a least-squares problem: its triangle, and its residual."""
+    return 0 < cols <= SOLVE_ROWS and cols <= rows <= 16 * SOLVE_ROWS
+
+
 def solve(scalar: Scalar) -> Variant:
     return _variant(
         "solve_kernel", scalar, warps=1, PARTS=scalar.parts, ROWS=SOLVE_ROWS, COLS=SOLVE_COLS
