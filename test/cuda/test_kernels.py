@@ -100,6 +100,13 @@ def test_tsqr_at_any_rank(machine, family):
     assert family == "ones" or not tau.any()
 
 
+@pytest.mark.parametrize("rows", [1100, pytest.param(20000, marks=pytest.mark.gpu)])
+def test_tsqr_of_one_level_and_of_two_with_several_blocks(machine, rows):
+    a = make("ones", (rows, 35), c128)
+    a[:, 20:] = randn((rows, 15), c128)
+    assert_gate(a, *machine(torch.linalg.qr, a))
+
+
 def test_long_sums_are_added_in_a_tree(machine, monkeypatch):
     monkeypatch.setattr(tiles, "MAX_SPAN", 64)
     packed, tau = torch.geqrf(randn((1200, 3)))
@@ -174,10 +181,21 @@ def test_ormqr(machine, shape, dtype, left, adjoint):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((2, 20, 6), f32), ((70, 66), f32), ((6, 20), c64), ((2, 1200, 3), c128)],
+    [((2, 90, 6), f32), ((3, 7, 7), c64), ((70, 66), f32), ((6, 20), c64), ((2, 1200, 3), c128)],
     ids=name_of,
 )
 def test_lstsq(machine, shape, dtype):
-    a, b = well_conditioned(shape, dtype), randn((*shape[:-1], 4), dtype, seed=1)
+    a, b = well_conditioned(shape, dtype), randn((*shape[:-1], 5), dtype, seed=1)
     results = machine(torch.linalg.lstsq, a, b, driver="gels")
     assert_matches_cpu(results[:2], torch.linalg.lstsq(a, b, driver="gels")[:2])
+
+
+def test_lstsq_in_parts_names_the_rank_deficient_matrix(machine, monkeypatch):
+    monkeypatch.setattr(lapack, "SLACK", 0)
+    a, b = well_conditioned((3, 9, 4), c64), randn((3, 9, 5), c64, seed=1)
+    results = machine(torch.linalg.lstsq, a, b, driver="gels")
+    assert [each.variant.kernel for each in machine.launches].count("solve_kernel") > 1
+    assert_matches_cpu(results[:2], torch.linalg.lstsq(a, b, driver="gels")[:2])
+    a[2, :, 1] = 0
+    with pytest.raises(torch.linalg.LinAlgError, match="Batch element 2"):
+        machine(torch.linalg.lstsq, a, b, driver="gels")

@@ -58,7 +58,7 @@ def reflect_kernel(
     width: tl.int32,
     filled: tl.int32,
     adjoint: tl.int32,
-    identity_parts: tl.int32,
+    upper_parts: tl.int32,
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -67,7 +67,7 @@ def reflect_kernel(
 ) -> None:
     """Apply the block of V, or MANY, or their adjoint. A program owns whole columns of C.
 
-    ``identity_parts`` is nonzero when C starts as the identity, with so many real rows to a
+    ``upper_parts`` is nonzero when C starts upper triangular, with so many real rows to a
     column. A block then leaves the columns to its left alone.
     """
     await_inputs(OVERLAP)
@@ -78,8 +78,8 @@ def reflect_kernel(
     c += matrix * c_batch + col * c_ld
     blocks = 1
     if MANY:
-        if identity_parts != 0:
-            width = tl.minimum(width, (first_col + COLS) * identity_parts)
+        if upper_parts != 0:
+            width = tl.minimum(width, (first_col + COLS) * upper_parts)
         blocks = tl.cdiv(width, BLOCK)
     for step in tl.range(blocks, disable_licm=True):
         start = tl.where(adjoint != 0, step, blocks - 1 - step) * BLOCK

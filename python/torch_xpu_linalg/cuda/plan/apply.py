@@ -24,8 +24,13 @@ def multiply(s: Schedule, packed: Matrices, tau: Matrices, c: Matrices, adjoint:
             steps.reflect(s, reflectors, c.block(j), adjoint)
 
 
-def expand(s: Schedule, reflectors: Reflectors, top: Matrices | None, c: Matrices) -> None:
-    """C ← Q·[top; 0], or Q's leading columns if there is no ``top``."""
+def expand(
+    s: Schedule, reflectors: Reflectors, top: Matrices | None, c: Matrices, upper: bool = True
+) -> None:
+    """C ← Q·[top; 0], or Q's leading columns if there is no ``top``.
+
+    It takes half the work if ``top`` is ``upper`` triangular.
+    """
     filled = c.rows
     if reflectors.v.cols <= reflectors.block:
         filled = min(s.padded(top.rows if top else c.cols), c.rows)
@@ -33,7 +38,7 @@ def expand(s: Schedule, reflectors: Reflectors, top: Matrices | None, c: Matrice
         steps.fill(s, c.block(rows=filled), ones=0)
     else:
         steps.copy(s, top, c.block(rows=filled))
-    steps.reflect(s, reflectors, c, adjoint=False, identity=top is None, filled=filled)
+    steps.reflect(s, reflectors, c, adjoint=False, upper=upper, filled=filled)
 
 
 def form_q(s: Schedule, packed: Matrices, tau: Matrices, q: Matrices) -> None:
@@ -48,5 +53,5 @@ def form_q(s: Schedule, packed: Matrices, tau: Matrices, q: Matrices) -> None:
                 expand(s, reflectors, None, q)
             else:
                 steps.fill(s, q.block(0, j, cols=end - j), ones=j)
-                steps.reflect(s, reflectors, q.block(j, j), adjoint=False, identity=True)
+                steps.reflect(s, reflectors, q.block(j, j), adjoint=False, upper=True)
         end = j

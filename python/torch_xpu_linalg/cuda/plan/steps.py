@@ -115,14 +115,14 @@ def reflect(
     c: Matrices,
     adjoint: bool,
     *,
-    identity: bool = False,
+    upper: bool = False,
     filled: int | None = None,
     reserved: int = 0,
 ) -> None:
     """C ← Q·C or Qᴴ·C.
 
-    With ``identity``, C's leading columns are still the identity's. For a single block, rows of
-    C from ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
+    ``upper`` says, for Q·C, that C is upper triangular. For a single block, rows of C from
+    ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
     """
     if c.cols == 0:
         return
@@ -138,13 +138,13 @@ def reflect(
             sums,
             (c, v, t),
             *(*strides, *s.strides(t), rows, c.cols, v.cols),
-            *(filled_rows, int(adjoint), p * identity),
+            *(filled_rows, int(adjoint), p * upper),
         )
         return
 
     starts = range(0, v.cols, block)
     for start in starts if adjoint else reversed(starts):
-        part = c.block(start // p, start // p if identity else 0)
+        part = c.block(start // p, start // p if upper else 0)
         v_block, t_block = v.block(start // p, start, cols=block), t.block(0, start)
         rows, sums = part.rows * p, c.batch * cdiv(part.cols, update.cols)
         sizes = part.cols, v_block.cols

@@ -12,10 +12,12 @@ from contextlib import contextmanager
 from . import apply, blocked, steps, tiles
 from .schedule import Matrices, Schedule, round_up
 
+ASPECT = 8  # the least rows of a leaf for each column
+
 
 def leaf_height(s: Schedule, cols: int) -> int:
     least = tiles.leaf_rows(s.scalar)
-    return min(round_up(8 * cols, least), tiles.max_panel_rows(s.device, s.scalar))
+    return min(round_up(ASPECT * cols, least), tiles.max_panel_rows(s.device, s.scalar))
 
 
 def partition(s: Schedule, a: Matrices) -> tuple[int, int, int]:
@@ -55,10 +57,14 @@ def reduced(s: Schedule, a: Matrices, target: Matrices | None) -> Iterator[Matri
         if target is None or parked is None:
             return
 
+        # The stack's reflectors and Q keep the exact zeros under each triangle, unless the stack
+        # is in turn cut into leaves that start inside one.
+        upper = stack.rows <= tiles.max_panel_rows(s.device, s.scalar) or height % n == 0
+
         def expand(part: range) -> None:
             reflectors = steps.pack(s, parked.part(part), taus.part(part), height)
             work = s.staging(parked.part(part))
-            apply.expand(s, reflectors, triangles.part(part), work)
+            apply.expand(s, reflectors, triangles.part(part), work, upper)
             steps.copy(s, work, parked.part(part))
 
         steps.copy(s, stack, target.block(rows=top))
