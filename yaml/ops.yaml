@@ -25,8 +25,8 @@ ormqr:
   dtypes: *floating
   backends: *qr
 
-linalg_lstsq:  # the default overload is PyTorch's composite, which calls this one
-  overloads: [out]
+linalg_lstsq:
+  overloads: [default, out]
   dtypes: [float32, float64, complex64, complex128]
   backends: *qr
 

@@ -135,7 +135,7 @@ bool asks_for_gels(c10::ArrayRef<c10::IValue> arguments) {
 }
 
 TXL_REGISTER_DISPATCH(lstsq_stub, &lstsq_kernel_xpu);
-// The default overload is PyTorch's on every device, and calls this one.
+TXL_REGISTER_OP("linalg_lstsq", at::native::linalg_lstsq); // which calls the next
 TXL_REGISTER_OP_IF(kDispatchKey, "linalg_lstsq.out", lstsq_out_xpu, asks_for_gels);
 
 } // namespace
