@@ -3,7 +3,7 @@
 import torch
 
 from torch_xpu_linalg.cuda import lapack
-from torch_xpu_linalg.cuda.plan import Device
+from torch_xpu_linalg.cuda.plan import Device, tiles
 
 CARDS = {
     "A100": Device(80, 108, 163 << 10),
@@ -23,7 +23,8 @@ def request(op, shape):
         other = torch.empty((*shape[:-1], 100 if op == "ormqr" else 4), device="meta")
         layouts = (shape, strides), (other.shape, other.stride())
         if op == "lstsq":
-            return lapack.triangularize_request(*layouts)
+            small = tiles.solves(*shape[-2:])
+            return (lapack.gels_request if small else lapack.triangularize_request)(*layouts)
         return lapack.ormqr_request(*layouts, True, False)
     return lapack.qr_request(shape, strides, op)
 

@@ -16,12 +16,18 @@ from plans import CARDS, schedule
 from torch_xpu_linalg.cuda.plan import Scalar, tiles
 
 
+def launches_of(card, shape, dtype):
+    return [
+        each for op in ("reduced", "lstsq") for each in schedule(card, op, shape, dtype).launches
+    ]
+
+
 def representative_variants(card):
     """Each kernel at its most shared memory, in single and in double precision."""
     largest = {}
     for dtype in (torch.float32, torch.float64):
         for shape in [(64, 32, 32), (200, 512, 512), (5000, 200)]:
-            for each in schedule(card, "reduced", shape, dtype).launches:
+            for each in launches_of(card, shape, dtype):
                 constants = dict(each.variant.constants)
                 size = [constants.get(name, 0) for name in ("BLOCK", "COLS", "SHARED")]
                 key = each.variant.kernel, dtype
@@ -57,7 +63,7 @@ def test_kernels_compile_and_fit(card):
     )
     assert child.returncode == 0, child.stderr
     sizes = json.loads(child.stdout)
-    assert {kernel for kernel, _ in sizes} >= set(kernels.__all__) - {"sum_kernel", "solve_kernel"}
+    assert {kernel for kernel, _ in sizes} == set(kernels.__all__)
     assert [size for size in sizes if size[1] > CARDS[card].shared_memory] == []
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import torch_xpu_linalg as txl
 from support import DTYPES, assert_gate, make, name_of, ran_on, randn
 from torch_xpu_linalg.cuda import compiler, lapack, launch
 
@@ -40,6 +41,16 @@ def test_more_matrices_than_multiprocessors(family, dtype):
 def test_ends_of_the_range(scale):
     a = (randn((2, 300, 200)) * scale).cuda()
     assert_gate(a, *factor(a))
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(8192, DTYPES[1]), (3000, DTYPES[3])], ids=name_of)
+def test_q_from_stock_passes_the_gate(size, dtype):
+    for fill in (torch.ones, torch.randn):
+        a = fill(size, size, dtype=dtype, device="cuda")
+        with txl.trace() as calls:
+            factors = torch.linalg.qr(a)
+        assert [call.backend for call in calls] == ["stock", "triton"]
+        assert_gate(a, *factors)
 
 
 @regimes

@@ -44,6 +44,22 @@ def test_tiny_takes_one_launch(machine, shape, dtype):
 
 
 @pytest.mark.parametrize(
+    ("tile", "dtype"),
+    [
+        (tile, dtype)
+        for tile in list(tiles.TINY_TILES)[2:]
+        for dtype in DTYPES
+        if tile[0] * tile[1] * dtype.itemsize <= tiles.TINY_BYTES
+    ],
+    ids=name_of,
+)
+def test_each_tiny_tile_when_full(machine, tile, dtype):
+    a = torch.stack([make(family, tile, dtype) for family in ("graded_columns", "ones")])
+    assert_gate(a, *machine(torch.linalg.qr, a))
+    assert machine.kernels == {"tiny_kernel"}
+
+
+@pytest.mark.parametrize(
     ("shape", "dtype", "mode"),
     [
         ((30, 20), f32, "complete"),
@@ -123,7 +139,7 @@ def test_batch_and_reflectors_in_parts_when_workspace_is_short(machine, monkeypa
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("shape", "dtype"), [((12, 8), c64), ((70, 12), f32)], ids=name_of)
+@pytest.mark.parametrize(("shape", "dtype"), [((12, 8), c64), ((130, 12), f32)], ids=name_of)
 def test_gate(machine, shape, dtype, family):
     a = make(family, shape, dtype)
     assert_gate(a, *machine(torch.linalg.qr, a))
@@ -138,7 +154,7 @@ def test_known_answers(machine, name, zero_rows):
     known.check(q=q[: len(known.a)], r=r, tau=machine(torch.geqrf, a)[1])
 
 
-@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 70, 5)], ids=name_of)
+@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 270, 5)], ids=name_of)
 @pytest.mark.parametrize("poison", [float("nan"), float("inf")])
 def test_poison_stays_in_its_matrix(machine, shape, poison):
     a = randn(shape)
@@ -150,7 +166,7 @@ def test_poison_stays_in_its_matrix(machine, shape, poison):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("shape", [(2, 2, 5, 3), (2, 70, 5)], ids=name_of)
+@pytest.mark.parametrize("shape", [(2, 2, 5, 3), (2, 130, 5)], ids=name_of)
 def test_layouts(machine, shape, layout):
     a = well_conditioned(shape, c64)
     results = machine(lambda x: torch.geqrf(LAYOUTS[layout](x)), a)
@@ -171,17 +187,36 @@ def test_householder_product_of_arbitrary_reflectors(machine, shape, count, dtyp
 
 @pytest.mark.parametrize("left", [True, False])
 @pytest.mark.parametrize("adjoint", [True, False])
-@pytest.mark.parametrize(("shape", "dtype"), [((2, 45, 37), c64), ((9, 20), f64)], ids=name_of)
-def test_ormqr(machine, shape, dtype, left, adjoint):
+@pytest.mark.parametrize(
+    ("shape", "dtype", "kernel"),
+    [
+        ((2, 45, 37), c64, "reflect_kernel"),
+        ((35, 50), f64, "reflect_kernel"),
+        ((7, 5, 9), c128, "unblocked_kernel"),
+        ((2, 30, 9), f32, "unblocked_kernel"),
+        ((100, 20), c64, "unblocked_kernel"),
+        ((300, 3), f64, "unblocked_kernel"),
+    ],
+    ids=name_of,
+)
+def test_ormqr(machine, shape, dtype, kernel, left, adjoint):
     packed, tau = torch.geqrf(randn(shape, dtype))
     other = randn((*shape[:-1], 5), dtype, seed=1)
     arguments = packed, tau, other if left else other.mT, left, adjoint
     assert_matches_cpu(machine(torch.ormqr, *arguments), torch.ormqr(*arguments))
+    assert kernel in machine.kernels
 
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((2, 90, 6), f32), ((3, 7, 7), c64), ((70, 66), f32), ((6, 20), c64), ((2, 1200, 3), c128)],
+    [
+        ((2, 90, 6), f32),
+        ((2, 300, 6), c64),
+        ((3, 7, 7), c64),
+        ((70, 66), f32),
+        ((6, 20), c64),
+        ((2, 1200, 3), c128),
+    ],
     ids=name_of,
 )
 def test_lstsq(machine, shape, dtype):

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import torch_xpu_linalg as txl
-from support import assert_gate, assert_matches_cpu, randn
+from support import assert_gate, assert_matches_cpu, name_of, randn, well_conditioned
 from torch_xpu_linalg._table import read_ops
-from torch_xpu_linalg.cuda import router
+from torch_xpu_linalg.cuda import handover, router
 
 
 def test_registrations_are_the_tables():
@@ -55,6 +55,47 @@ def test_unsupported_shape_is_handed_over_with_its_reason(machine):
     assert_gate(a, *factors)
     assert [call.backend for call in calls] == ["stock"]
     assert "too wide for TSQR" in calls[0].reason
+
+
+def test_large_double_precision_reflectors_go_to_stock_unless_forced(machine, monkeypatch):
+    monkeypatch.setattr(handover, "_MIN_WIDTH", 0)
+    monkeypatch.setitem(handover._CROSSOVERS, torch.float64, (100, 100))
+    a = well_conditioned((2, 12, 12), torch.float64)
+    packed, tau = torch.geqrf(a)
+
+    def three_ops(a, packed, tau):
+        return *torch.linalg.qr(a), torch.orgqr(packed, tau), torch.ormqr(packed, tau, a)
+
+    with machine.routed(), txl.trace() as calls:
+        results = three_ops(*(x.to(machine.device) for x in (a, packed, tau)))
+    assert set(calls) == {
+        txl.Call("linalg_qr", "triton", "tiny: one launch"),
+        txl.Call("linalg_householder_product", "stock", handover.REASON),
+        txl.Call("ormqr", "stock", handover.REASON),
+    }
+    assert all(x.mT.is_contiguous() for x in results)
+    assert_matches_cpu(results, three_ops(a, packed, tau))
+    with txl.use_backend("triton"):
+        forced = machine(three_ops, a, packed, tau)
+    assert_matches_cpu(forced, three_ops(a, packed, tau))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "handed_over"),
+    [
+        ((8192, 8192), torch.float64, True),
+        ((2048, 2048), torch.complex128, True),
+        ((2048, 2048), torch.float64, False),
+        ((8192, 8192), torch.float32, False),
+        ((4, 2048, 2048), torch.complex128, False),
+        ((10_000_000, 8), torch.float64, False),
+        ((10_000_000, 256), torch.float64, False),
+    ],
+    ids=name_of,
+)
+def test_which_products_are_handed_over(shape, dtype, handed_over):
+    packed = torch.empty(shape, dtype=dtype, device="meta")
+    assert handover.orgqr(packed, packed[..., 0, :]) == handed_over
 
 
 @pytest.mark.parametrize(

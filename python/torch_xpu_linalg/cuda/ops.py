@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import lapack
+from .. import _control
+from . import handover, lapack
 from .lstsq import is_vector, lstsq
 
 LAPACK_DTYPES = frozenset({torch.float32, torch.float64, torch.complex64, torch.complex128})
@@ -24,9 +25,10 @@ Results = tuple[Sequence[Tensor], str]
 class Op(NamedTuple):
     accepts: Callable[..., bool]
     compute: Callable[..., Results]
-    overloads: tuple[str, ...]
+    out_overload: str
     out_names: tuple[str, ...]
     casts_out: bool  # whether ``out=`` may have any dtype that the result casts to safely
+    hands_over: Callable[..., bool] | None = None  # whether stock is the better choice
 
 
 def _same_kind(x: Tensor, y: Tensor) -> bool:
@@ -96,21 +98,25 @@ def _in_single_precision(compute: Callable[..., Results]) -> Callable[..., Resul
     return widened
 
 
+def _qr(a: Tensor, mode: str = "reduced") -> Results:
+    if not handover.q_of_qr(a, mode) or _control.settings.backend:
+        return lapack.qr(a, mode)
+    (packed, tau), reason = lapack.geqrf(a)
+    r = packed.mT.tril().mT
+    return (torch.linalg.householder_product(packed, tau, out=packed), r), reason
+
+
 OPS = {
-    "linalg_qr": Op(
-        _accepts_qr, _in_single_precision(lapack.qr), ("default", "out"), ("Q", "R"), False
-    ),
-    "geqrf": Op(
-        _accepts_geqrf, _in_single_precision(lapack.geqrf), ("default", "a"), ("a", "tau"), True
-    ),
+    "linalg_qr": Op(_accepts_qr, _in_single_precision(_qr), "out", ("Q", "R"), False),
+    "geqrf": Op(_accepts_geqrf, _in_single_precision(lapack.geqrf), "a", ("a", "tau"), True),
     "linalg_householder_product": Op(
-        _accepts_orgqr, _in_single_precision(lapack.orgqr), ("default", "out"), ("out",), True
+        _accepts_orgqr, _in_single_precision(lapack.orgqr), "out", ("out",), True, handover.orgqr
     ),
     "ormqr": Op(
-        _accepts_ormqr, _in_single_precision(lapack.ormqr), ("default", "out"), ("out",), False
+        _accepts_ormqr, _in_single_precision(lapack.ormqr), "out", ("out",), False, handover.ormqr
     ),
     "linalg_lstsq": Op(
-        _accepts_lstsq, lstsq, ("out",), ("solution", "residuals", "rank", "singular_values"), True
+        _accepts_lstsq, lstsq, "out", ("solution", "residuals", "rank", "singular_values"), True
     ),
 }
 

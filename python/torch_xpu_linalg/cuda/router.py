@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from .. import _control
+from . import handover
 from .ops import OPS, write_out
 from .plan import Unsupported
 
 
 def overloads() -> list[tuple[str, str]]:
-    return [(name, each) for name, op in OPS.items() for each in op.overloads]
+    return [(name, each) for name, op in OPS.items() for each in ("default", op.out_overload)]
 
 
 def register(key: str, obstacle: Callable[[int], str | None]) -> torch.library.Library:
@@ -57,6 +58,8 @@ def _handler(
             reason: str | None = "forced by use_backend"
         elif forced not in (None, "triton"):
             reason = "on CUDA the back ends are 'triton' and 'stock'"
+        elif forced is None and op.hands_over and op.hands_over(*args, **options):
+            reason = handover.REASON
         else:
             reason = obstacle(args[0].get_device())
         if reason is None:

@@ -6,6 +6,7 @@ from .solve import solve_kernel
 from .sums import sum_kernel
 from .tiny import tiny_kernel
 from .triangular import block_factor_kernel, gram_kernel, merge_kernel
+from .unblocked import unblocked_kernel
 from .update import project_kernel, reflect_kernel, subtract_kernel
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "subtract_kernel",
     "sum_kernel",
     "tiny_kernel",
+    "unblocked_kernel",
 ]

@@ -9,12 +9,15 @@ from .overlap import await_inputs
 
 @triton.jit
 def solve_kernel(
-    work: tl.tensor,
+    r: tl.tensor,
+    b: tl.tensor,
     solution: tl.tensor,
     residuals: tl.tensor,
     pivots: tl.tensor,
-    work_batch: tl.int64,
-    work_ld: tl.int64,
+    r_batch: tl.int64,
+    r_ld: tl.int64,
+    b_batch: tl.int64,
+    b_ld: tl.int64,
     first: tl.int64,
     rows: tl.int32,
     size: tl.int32,
@@ -24,7 +27,7 @@ def solve_kernel(
     COLS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """From ``work`` = [R | Qᴴ·B]: the solutions, the squared residuals, and R's diagonal.
+    """From R and Qᴴ·B: the solutions, the squared residuals, and R's diagonal.
 
     R has ``size`` columns and a real diagonal. The results are stored from matrix ``first`` on.
     """
@@ -32,16 +35,16 @@ def solve_kernel(
     tiles = tl.cdiv(cols, COLS)
     matrix, tile = tl.program_id(0) // tiles, tl.program_id(0) % tiles
     row, col = tl.arange(0, ROWS)[:, None], tile * COLS + tl.arange(0, COLS)[None, :]
-    r = work + matrix * work_batch
-    b = r + (size + col) * work_ld + row * PARTS
+    r += matrix * r_batch
+    b += matrix * b_batch + col * b_ld + row * PARTS
 
     inside = (row < size) & (col < cols)
     x = number.load(b, inside, PARTS)
     for done in range(size):
         j = size - 1 - done
-        diagonal = tl.load(r + j * work_ld + j * PARTS)
+        diagonal = tl.load(r + j * r_ld + j * PARTS)
         x_j = [part / diagonal for part in number.total(number.masked(row == j, x), 0)]
-        above = number.load(r + j * work_ld + row * PARTS, row < j, PARTS)
+        above = number.load(r + j * r_ld + row * PARTS, row < j, PARTS)
         x = number.select(row == j, x_j, number.sub_mul(x, above, x_j))
 
     squares = tl.zeros_like(x[0])
@@ -53,5 +56,5 @@ def solve_kernel(
     number.store(solution + ((index * cols + col) * size + row) * PARTS, x, inside)
     tl.store(residuals + index * cols + col, tl.sum(squares, 0, keep_dims=True), col < cols)
     on_diagonal = (row < size) & (tile == 0)
-    diagonals = tl.load(r + row * work_ld + row * PARTS, on_diagonal)
+    diagonals = tl.load(r + row * r_ld + row * PARTS, on_diagonal)
     tl.store(pivots + index * size + row, diagonals, on_diagonal)

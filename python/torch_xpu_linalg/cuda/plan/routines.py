@@ -3,32 +3,12 @@
 Inputs have any strides, results are dense and column-major, and nothing is empty.
 """
 
-from . import apply, blocked, steps, tiles, tsqr
+from . import apply, blocked, steps, tiles, tiny, tsqr
 from .schedule import Matrices, Schedule, cdiv
 
 
 class Unsupported(Exception):
     """The kernels cannot serve this shape on this device."""
-
-
-def _tiny(
-    s: Schedule, a: Matrices, tau: Matrices | None, r: Matrices | None, q: Matrices | None
-) -> bool:
-    """Plan the single launch for tiny matrices, if these are."""
-    q_cols = q.cols if q else 0
-    tile = tiles.tiny(s.scalar, a.rows, max(a.cols, q_cols))
-    if tile is None:
-        return False
-    s.reason = "tiny: one launch"
-    s.launch(
-        tile.variant,
-        cdiv(a.batch, tile.matrices),
-        (a, tau or a, r or a, q or a),
-        *(a.batch_stride * s.parts, a.row_stride * s.parts, a.col_stride * s.parts),
-        *(a.batch, a.rows, a.cols, tau.rows if tau else min(a.rows, a.cols)),
-        *(r.rows if r else 0, q_cols, int(tau is not None)),
-    )
-    return True
 
 
 def _is_tall(s: Schedule, a: Matrices) -> bool:
@@ -62,7 +42,7 @@ def geqrf(s: Schedule, a: Matrices, packed: Matrices, tau: Matrices) -> None:
         _factor(s, a.part(part), work, tau.part(part))
         steps.copy(s, work, packed.part(part))
 
-    if not _tiny(s, a, tau, packed, None):
+    if not tiny.factor(s, a, tau, packed, None):
         s.in_parts(a.batch, emit)
 
 
@@ -105,7 +85,7 @@ def _qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None) -> None:
 
 def qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None = None) -> None:
     """The shapes of ``r`` and ``q`` say which mode."""
-    if not _tiny(s, a, None, r, q):
+    if not tiny.factor(s, a, None, r, q):
         s.in_parts(a.batch, lambda part: _qr(s, a.part(part), r.part(part), q and q.part(part)))
 
 
@@ -115,7 +95,7 @@ def orgqr(s: Schedule, packed: Matrices, tau: Matrices, q: Matrices) -> None:
         apply.form_q(s, packed.part(part), tau.part(part), work)
         steps.copy(s, work, q.part(part))
 
-    if not _tiny(s, packed, tau, None, q):
+    if not tiny.factor(s, packed, tau, None, q):
         s.reason = "block reflectors"
         s.in_parts(q.batch, emit)
 
@@ -141,8 +121,9 @@ def ormqr(
         apply.multiply(s, packed.part(part), tau.part(part), work, not adjoint)
         steps.copy(s, work.transposed(), result.part(part), conjugate=True)
 
-    s.reason = "block reflectors"
-    s.in_parts(c.batch, from_left if left else from_right)
+    if not tiny.multiply(s, packed, tau, c, result, left, adjoint):
+        s.reason = "block reflectors"
+        s.in_parts(c.batch, from_left if left else from_right)
 
 
 def _carry_along(s: Schedule, a: Matrices, b: Matrices) -> Matrices:
@@ -193,13 +174,25 @@ def gels(
     """All of least squares, for matrices that ``tiles.solves`` accepts."""
 
     def emit(part: range) -> None:
-        work = _carry_along(s, a.part(part), b.part(part))
+        r, c = _rotate(s, a.part(part), b.part(part))
         s.launch(
-            tiles.solve(s.scalar),
+            tiles.solve(s.scalar, a.rows, a.cols),
             len(part) * cdiv(b.cols, tiles.SOLVE_COLS),
-            (work, solution, residuals, pivots),
-            *(*s.strides(work), part.start, a.rows, a.cols, b.cols),
+            (r, c, solution, residuals, pivots),
+            *(*s.strides(r), *s.strides(c), part.start, a.rows, a.cols, b.cols),
         )
 
-    s.reason = "blocked Householder"
     s.in_parts(a.batch, emit)
+
+
+def _rotate(s: Schedule, a: Matrices, b: Matrices) -> tuple[Matrices, Matrices]:
+    """The factored A, and Qᴴ·B, in the workspace."""
+    if tiles.tiny(s.scalar, a.rows, a.cols) and tiles.unblocked(s.scalar, *b[1:4], a.cols):
+        packed, c, tau = s.allocate(*a[1:4]), s.allocate(*b[1:4]), s.allocate(a.batch, a.cols, 1)
+        tiny.factor(s, a, tau, packed, None)
+        tiny.multiply(s, packed, tau, b, c, left=True, adjoint=True)
+        s.reason = "tiny: three launches"
+        return packed, c
+    s.reason = "blocked Householder"
+    work = _carry_along(s, a, b)
+    return work, work.block(0, a.cols)

@@ -136,6 +136,11 @@ class Schedule:
         """The batch stride and leading dimension, in real numbers."""
         return view.batch_stride * self.parts, view.col_stride * self.parts
 
+    def all_strides(self, view: Matrices) -> tuple[int, int, int]:
+        """The batch, row and column strides, in real numbers."""
+        parts = self.parts
+        return view.batch_stride * parts, view.row_stride * parts, view.col_stride * parts
+
     def launch(
         self, variant: Variant, programs: int, views: tuple[Matrices, ...], *integers: int
     ) -> None:

@@ -48,10 +48,7 @@ def copy(
         variant,
         target.batch * cdiv(target.rows, rows) * cdiv(target.cols, cols),
         (source, target),
-        *(
-            stride * s.parts
-            for stride in (source.batch_stride, source.row_stride, source.col_stride)
-        ),
+        *s.all_strides(source),
         *s.strides(target),
         *(min(source.rows, target.rows), target.rows, target.cols),
         *(lowest, highest, ones, int(conjugate), twin * s.parts),

@@ -31,9 +31,20 @@ TINY_TILES = {
     (64, 8): (4, 8),
     (32, 32): (4, 8),
     (64, 16): (8, 4),
+    (128, 8): (8, 4),
     (256, 4): (8, 4),
+    (8, 128): (1, 32),
+    (32, 64): (2, 16),
+    (64, 32): (4, 8),
+    (128, 16): (8, 4),
+    (256, 8): (8, 4),
 }
 TINY_BYTES = 32 * 64 * 4  # 64 registers in each lane
+
+# Rows that a warp reflects without blocking: the lanes along them, and its columns.
+UNBLOCKED_TILES = {8: (2, 4), 32: (8, 4), 128: (8, 4), 512: (32, 1)}
+# Steps of a warp that cost what block reflectors do: for their launches, and for each matrix.
+BLOCKING_COST = 50_000, 256
 
 # (rows below the top tile, warps, warps when matrices outnumber multiprocessors). Shuffles bound
 # a step, so fewer warps lose up to 10% in latency, and gain up to 40% in throughput.
@@ -43,6 +54,11 @@ PANEL_SHAPES = ((64, 2, 2), (128, 4, 2), (256, 4, 4), (512, 8, 4), (1024, 8, 8))
 class Tiny(NamedTuple):
     variant: Variant
     matrices: int  # to a program
+
+
+class Unblocked(NamedTuple):
+    variant: Variant
+    programs: int
 
 
 class Copy(NamedTuple):
@@ -91,6 +107,19 @@ def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
             )
             return Tiny(variant, 32 // (row_lanes * col_lanes))
     return None
+
+
+def unblocked(scalar: Scalar, batch: int, rows: int, cols: int, steps: int) -> Unblocked | None:
+    """For ``steps`` reflectors on so many matrices, if they are better applied one by one."""
+    tile_rows = next((size for size in UNBLOCKED_TILES if rows <= size), None)
+    if tile_rows is None or steps > PANEL:
+        return None
+    lanes, tile_cols = UNBLOCKED_TILES[tile_rows]
+    programs = cdiv(batch, 32 // (lanes * tile_cols)) * cdiv(cols, tile_cols)
+    if programs * steps > BLOCKING_COST[0] + BLOCKING_COST[1] * batch:
+        return None
+    sizes = {"PARTS": scalar.parts, "ROWS": tile_rows, "COLS": tile_cols, "ROW_LANES": lanes}
+    return Unblocked(_variant("unblocked_kernel", scalar, "", 1, 1, **sizes), programs)
 
 
 @cache
@@ -227,7 +256,8 @@ def solves(rows: int, cols: int) -> bool:
     return 0 < cols <= SOLVE_ROWS and cols <= rows <= 16 * SOLVE_ROWS
 
 
-def solve(scalar: Scalar) -> Variant:
+def solve(scalar: Scalar, rows: int, cols: int) -> Variant:
+    tile_rows = 16 if cols <= 16 and rows <= 64 else SOLVE_ROWS
     return _variant(
-        "solve_kernel", scalar, warps=1, PARTS=scalar.parts, ROWS=SOLVE_ROWS, COLS=SOLVE_COLS
+        "solve_kernel", scalar, warps=1, PARTS=scalar.parts, ROWS=tile_rows, COLS=SOLVE_COLS
     )

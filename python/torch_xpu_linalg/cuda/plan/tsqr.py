@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from . import apply, blocked, steps, tiles
 from .schedule import Matrices, Schedule, round_up
 
-ASPECT = 8  # the least rows of a leaf for each column
+ASPECT = 16  # the least rows of a leaf for each column; half or twice as many lose up to 15%
 
 
 def leaf_height(s: Schedule, cols: int) -> int:
