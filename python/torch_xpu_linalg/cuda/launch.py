@@ -1,4 +1,7 @@
-"""Runs a plan on the current stream. Loaded kernels are kept between calls; no memory is."""
+"""Runs a plan on the current stream. No memory is kept between calls.
+
+Kernels stay loaded for the life of the process, since a user's graph may hold them.
+"""
 
 import os
 import threading
@@ -19,6 +22,7 @@ class Kernel(NamedTuple):
     run: Callable[..., None]
     handles: tuple[Any, ...]
     constants: tuple[Any, ...]
+    owner: Any = None  # from Triton 3.8 on, the handles die with this
 
 
 _kernels: dict[tuple[int, Variant], Kernel] = {}
@@ -44,7 +48,7 @@ def load_kernel(index: int, variant: Variant) -> Kernel:
         run = compiled.run
     # Triton's own launch path costs three times this one, mostly in specialising arguments.
     handles = compiled.function, compiled.packed_metadata, None, None, None
-    return Kernel(run, handles, tuple(compiler.constants(variant, target).values()))
+    return Kernel(run, handles, tuple(compiler.constants(variant, target).values()), compiled)
 
 
 def current_stream(index: int) -> int:
@@ -90,7 +94,7 @@ class Program:
         _load_missing(index, dict.fromkeys(launch.variant for launch in schedule.launches))
         self.launches = []
         for variant, programs, pointers, integers, urgent, meets in schedule.launches:
-            run, handles, constants = _kernels[index, variant]
+            run, handles, constants, _ = _kernels[index, variant]
             rest = integers + constants
             self.launches.append((run, programs, handles, pointers, rest, urgent, meets))
 

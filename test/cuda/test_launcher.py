@@ -1,0 +1,88 @@
+"""Our direct use of Triton's launcher, against a mock of the CUDA driver that prints each call.
+
+Run as a script, it makes one launch. This is what holds a Triton release to our calling
+convention where there is no GPU.
+"""
+
+import gc
+import os
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import pytest
+import torch
+from plans import CARDS
+
+MOCK_DRIVER = r"""
+#include <stdio.h>
+#include "cuda.h"
+CUresult cuCtxGetCurrent(CUcontext* context) { *context = (CUcontext)1; return 0; }
+CUresult cuDeviceGet(CUdevice* device, int index) { *device = index; return 0; }
+CUresult cuDriverGetVersion(int* version) { *version = 13000; return 0; }
+CUresult cuDeviceGetAttribute(int* x, CUdevice_attribute a, CUdevice d) { *x = 65536; return 0; }
+CUresult cuFuncGetAttribute(int* x, CUfunction_attribute a, CUfunction f) { *x = 1024; return 0; }
+CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute a, int x) { return 0; }
+CUresult cuFuncSetCacheConfig(CUfunction f, CUfunc_cache c) { return 0; }
+CUresult cuModuleLoadData(CUmodule* m, const void* image) { *m = (CUmodule)1; return 0; }
+CUresult cuModuleGetFunction(CUfunction* f, CUmodule m, const char* name) {
+  *f = (CUfunction)1;
+  return 0;
+}
+CUresult cuModuleUnload(CUmodule m) { puts("unload"); return 0; }
+CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction f, void** args, void** extra) {
+  printf("launch %u %u %ld", c->gridDimX, c->blockDimX, (long)c->hStream);
+  for (int i = 0; i < 8; i++) printf(" %ld", *(long*)args[i]);
+  for (int i = 8; i < 14; i++) printf(" %d", *(int*)args[i]);
+  puts("");
+  return 0;
+}
+"""
+
+
+def launch_once():
+    import triton
+    from triton.backends.nvidia.driver import CudaDriver
+
+    from torch_xpu_linalg.cuda import lapack, launch
+
+    torch.cuda.device = lambda index: nullcontext()
+    torch.cuda.current_device = lambda: 0
+    torch.cuda.get_device_capability = lambda index: (9, 0)
+    launch.device_facts = lambda index: CARDS["H100"]
+    launch.current_stream = lambda index: 77
+    sys.setdlopenflags(os.RTLD_LAZY)  # the mock has only the functions that a launch calls
+    triton.runtime.driver.set_active(CudaDriver())
+
+    a = torch.empty(20, 4, 3)
+    lapack.geqrf(a)
+    gc.collect()
+    (packed, tau), _ = lapack.geqrf(a)
+    print("expect", *(x.data_ptr() for x in (a, tau, packed, a)), file=sys.stderr)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the other tests use the real driver")
+def test_arguments_reach_the_driver_and_the_kernel_stays_loaded(tmp_path):
+    import triton
+
+    headers = os.path.join(triton.__path__[0], "backends/nvidia/include")
+    compile_it = ["gcc", "-x", "c", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-I", headers]
+    mock = tmp_path / "libcuda.so.1"
+    subprocess.run([*compile_it, "-o", mock, "-"], input=MOCK_DRIVER, text=True, check=True)
+    environment = os.environ | {
+        "LD_LIBRARY_PATH": str(tmp_path),
+        "TRITON_LIBCUDA_PATH": str(tmp_path),
+        "TRITON_CACHE_DIR": str(tmp_path),
+        "TRITON_INTERPRET": "0",
+    }
+    child = subprocess.run(
+        [sys.executable, __file__], env=environment, capture_output=True, text=True
+    )
+    assert child.returncode == 0, child.stderr
+    pointers = child.stderr.partition("expect ")[2].splitlines()[0]
+    # Three warps on the stream; then the strides, the batch, the sizes and the kernel's options.
+    assert child.stdout.splitlines()[1] == f"launch 3 32 77 {pointers} 12 3 1 20 4 3 3 4 0 1"
+
+
+if __name__ == "__main__":
+    launch_once()
