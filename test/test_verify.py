@@ -75,7 +75,6 @@ def test_sees_upstreams_fallback_warnings(device, monkeypatch, text):
     assert check_overload(GEQRF, "default", device)[1] == [text]
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="only the XPU half is ever displaced")
 def test_sees_a_library_that_displaces_ours(device, tmp_path, monkeypatch, capfd):
     (tmp_path / "usurper.py").write_text(
         "import torch\n"

@@ -60,5 +60,5 @@ def machine(monkeypatch):
     monkeypatch.setattr(launch, "Program", Recorded)
     monkeypatch.setattr(launch, "device_facts", lambda index: facts)
     # Tests change the planner's thresholds, so no plan may outlive one.
-    monkeypatch.setattr(lapack, "_prepare", lapack._prepare.__wrapped__)
+    monkeypatch.setattr(lapack, "prepare", lapack.prepare.__wrapped__)
     return machine

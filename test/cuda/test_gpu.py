@@ -12,7 +12,7 @@ import torch
 
 import torch_xpu_linalg as txl
 from support import DTYPES, assert_gate, make, name_of, ran_on, randn
-from torch_xpu_linalg.cuda import compiler, lapack, launch
+from torch_xpu_linalg.cuda import compiler, launch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
@@ -84,7 +84,7 @@ def test_follows_the_current_stream_and_never_waits(shape):
 @regimes
 def test_inside_a_graph_capture(shape):
     a = randn(shape).cuda()
-    lapack._prepare.cache_clear()
+    txl.cuda.clear_plans()
     launch._kernels.clear()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -98,7 +98,7 @@ def test_inside_a_graph_capture(shape):
 def test_threads_on_their_own_streams():
     inputs = [randn(shape, seed=seed).cuda() for seed in (0, 1) for shape in REGIMES]
     torch.cuda.synchronize()
-    lapack._prepare.cache_clear()
+    txl.cuda.clear_plans()
     launch._kernels.clear()
 
     def work(a):
@@ -112,6 +112,21 @@ def test_threads_on_their_own_streams():
     for a, results in zip(inputs, all_results, strict=True):
         for result in results:
             assert_same_bits(result, factor(a))
+
+
+def test_enable_takes_back_a_displaced_op():
+    code = """
+import torch, torch_xpu_linalg as txl
+other = torch.library.Library("aten", "IMPL")
+other.impl("geqrf", lambda a: (a, a), "CUDA", allow_override=True)
+print(*txl.cuda.displaced())
+txl.enable()
+with txl.trace() as calls:
+    torch.geqrf(torch.ones(3, 3, device="cuda"))
+print(len(txl.cuda.displaced()), calls[0].backend)
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output.split() == ["geqrf.default", "0", "triton"]
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

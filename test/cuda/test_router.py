@@ -45,6 +45,17 @@ def test_switches(machine):
     assert calls[-1] == txl.Call("geqrf", "triton", "tiny: one launch")
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously registered kernel")
+def test_a_library_that_displaces_ours_is_seen(machine):
+    key = machine.device.upper()
+    with machine.routed():
+        assert router.displaced(key) == set()
+        with torch.library._scoped_library("aten", "IMPL") as other:
+            other.impl("geqrf", lambda a: (a, a), key, allow_override=True)
+            assert router.displaced(key) == {"geqrf.default"}
+        assert router.displaced(key) == set()
+
+
 def test_unsupported_shape_is_handed_over_with_its_reason(machine):
     a = randn((1100, 600), torch.float64).to(machine.device)
     with machine.routed():

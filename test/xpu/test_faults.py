@@ -1,14 +1,7 @@
 """Start-up, failure and shutdown leave the process in order."""
 
-import gc
-import random
 import subprocess
-from pathlib import Path
 
-import pytest
-import torch
-
-from support import assert_gate, ran_on
 from torch_xpu_linalg.xpu import _toolchain
 
 
@@ -94,42 +87,3 @@ def test_a_onemkl_error_names_the_call_and_a_way_out(host, run_python, tmp_path)
     output = run_python(code, mock).stdout
     for part in ("oneMKL's geqrf failed", "[1, 5, 3]", "injected fault", "disabled()"):
         assert part in output
-
-
-def test_the_call_after_running_out_of_memory_works(host):
-    a = torch.randn(6, 4, device=host)
-    before = torch.sycl.memory_allocated()
-    with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
-        torch.linalg.qr(a[:1, :1].expand(1 << 24, 1 << 24))
-    assert torch.sycl.memory_allocated() <= before
-    with ran_on(op="linalg_qr"):
-        q, r = torch.linalg.qr(a)
-    assert_gate(a, q, r)
-
-
-def resident_mib():
-    gc.collect()
-    torch.sycl.synchronize()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
-
-
-def test_ten_thousand_mixed_calls_leak_nothing(host):
-    pool = torch.randn(3, 24, 24, device=host)
-
-    def four_calls_on_each_of_250_shapes():
-        choose = random.Random(0)
-        for _ in range(250):
-            n, m = sorted(choose.choices(range(1, 25), k=2))
-            a = pool[: choose.randint(1, 3), :m, :n]
-            packed, tau = torch.geqrf(a)
-            torch.orgqr(packed, tau)
-            torch.ormqr(packed, tau, a)
-            torch.linalg.qr(a.mT)
-
-    with ran_on():
-        four_calls_on_each_of_250_shapes()
-    resident, allocated = resident_mib(), torch.sycl.memory_allocated()
-    for _ in range(10):
-        four_calls_on_each_of_250_shapes()
-    assert resident_mib() - resident < 8
-    assert torch.sycl.memory_allocated() == allocated

@@ -79,7 +79,7 @@ def _server(op: Op, overload: str, half: str) -> str:
     backends = " or ".join(op.backends[half])
     if op.extra and not installed_version(op.extra):
         return f"stock, without the extra `{op.extra}`"
-    if half == "xpu" and name in txl.xpu.displaced():
+    if name in getattr(txl, half).displaced():
         return "another library, until enable() is called again"
     if half == "xpu" and txl.xpu.host_started():
         return f"{backends}, on the host device"

@@ -87,7 +87,7 @@ def check_overload(op: Op, overload: str, device: torch.device) -> tuple[list[st
     """The back ends that served an overload, and what went wrong."""
     backends: set[str] = set()
     problems: list[str] = []
-    if f"{op.name}.{overload}" in txl.xpu.displaced():
+    if f"{op.name}.{overload}" in txl.xpu.displaced() | txl.cuda.displaced():
         problems.append("another library took it over; enable() takes it back")
     for dtype in op.dtypes:
         if _devices.supports(device, dtype):

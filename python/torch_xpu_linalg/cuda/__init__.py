@@ -13,7 +13,7 @@ import torch
 MIN_CAPABILITY = (8, 0)  # TF32 tensor cores
 MIN_TRITON = (3, 6)
 
-_library: torch.library.Library | None = None
+_libraries: list[torch.library.Library] = []
 _lock = threading.Lock()
 
 
@@ -22,21 +22,36 @@ def _is_nvidia_build() -> bool:
 
 
 def install() -> None:
-    """Register the ops, if this torch can use NVIDIA GPUs."""
-    global _library
+    """Register the ops if this torch can use NVIDIA GPUs, and again if they were displaced."""
     with _lock:
-        if _library is None and _is_nvidia_build() and _torch_obstacle() is None:
+        if _is_nvidia_build() and _torch_obstacle() is None and (not _libraries or displaced()):
             from . import router
 
-            _library = router.register("CUDA", _obstacle)
+            _libraries.append(router.register("CUDA", _obstacle))
 
 
 def registered_overloads() -> set[str]:
-    if _library is None:
+    if not _libraries:
         return set()
     from . import router
 
     return {f"{name}.{overload}" for name, overload in router.overloads()}
+
+
+def displaced() -> set[str]:
+    """The overloads that another library has taken. ``enable()`` takes them back."""
+    if not _libraries:
+        return set()
+    from . import router
+
+    return router.displaced("CUDA")
+
+
+def clear_plans() -> None:
+    """Release the host memory of the plans that are kept for the most recent shapes."""
+    from . import lapack
+
+    lapack.prepare.cache_clear()
 
 
 def describe() -> dict[str, str]:

@@ -110,7 +110,7 @@ def gels_request(matrix: Layout, other: Layout) -> Request:
 
 
 @lru_cache(maxsize=512)
-def _prepare(
+def prepare(
     index: int, dtype: torch.dtype, describe: Callable[..., Request], *details: Any
 ) -> tuple[list[Layout], launch.Program | None]:
     request = describe(*details)
@@ -122,7 +122,7 @@ def _prepare(
 
 def _run(inputs: Sequence[Tensor], *request: Any) -> tuple[list[Tensor], str]:
     first = inputs[0]
-    layouts, program = _prepare(first.get_device(), first.dtype, *request)
+    layouts, program = prepare(first.get_device(), first.dtype, *request)
     results = [first.new_empty_strided(shape, strides) for shape, strides in layouts]
     if program is None:
         return results, NOTHING_TO_DO

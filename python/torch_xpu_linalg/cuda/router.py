@@ -20,6 +20,16 @@ def overloads() -> list[tuple[str, str]]:
     return [(name, each) for name, op in OPS.items() for each in ("default", op.out_overload)]
 
 
+def displaced(key: str) -> set[str]:
+    """The overloads whose active kernel for ``key`` is not ours."""
+    ours = f"\n{key}: registered at {__file__}:"
+    return {
+        f"{name}.{overload}"
+        for name, overload in overloads()
+        if ours not in torch._C._dispatch_dump(f"aten::{name}.{overload}".removesuffix(".default"))
+    }
+
+
 def register(key: str, obstacle: Callable[[int], str | None]) -> torch.library.Library:
     """Serve the ops for ``key``. ``obstacle`` says why a device index can't run our kernels."""
     library = torch.library.Library("aten", "IMPL")
