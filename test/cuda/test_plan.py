@@ -21,12 +21,13 @@ SHAPES = [
     (1048577, 200),
     (58720256, 37),
     (16384, 512),
+    (60001, 500),
     (4097, 4097),
     (300, 100000),
 ]
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128], ids=name_of)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64, torch.complex128], ids=name_of)
 @pytest.mark.parametrize("op", ["geqrf", "reduced", "r"])
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
 def test_workspace_is_within_the_limit(shape, op, dtype):

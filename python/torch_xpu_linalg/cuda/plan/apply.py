@@ -10,7 +10,7 @@ def _groups(s: Schedule, c: Matrices, count: int) -> range:
     per_block = c.batch * tiles.BLOCK * (c.rows + c.rows // 16 + 3 * tiles.BLOCK)
     # Leave room for the partial sums of the update.
     room = s.spare - c.batch * c.cols * tiles.BLOCK * cdiv(c.rows * s.parts, tiles.MAX_SPAN)
-    room -= (24 << 20) // s.itemsize
+    room -= steps.PARTIAL_BYTES // s.itemsize
     return range(0, count, max(room // per_block, 1) * tiles.BLOCK // s.parts)
 
 

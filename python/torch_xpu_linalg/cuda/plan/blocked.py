@@ -81,13 +81,18 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
     """
     narrow, wide = tiles.PANEL // s.parts, tiles.BLOCK // s.parts
 
+    # A batch makes room by being cut into parts.
+    has_room = (
+        a.batch > 1 or s.spare >= 2 * a.rows * tiles.BLOCK + steps.PARTIAL_BYTES // s.itemsize
+    )
+
     def step(j: int) -> int:
         rows, cols = a.rows - j, a.cols - j
         merges = cols > wide and tau.rows - j > narrow
         return wide if merges and tiles.merges_panels(s.scalar, a.batch, rows, cols) else narrow
 
     def looks_ahead(j: int) -> bool:
-        more = j + step(j) < tau.rows
+        more = has_room and j + step(j) < tau.rows
         return more and tiles.looks_ahead(s.device, s.scalar, a.batch, a.rows - j, a.cols - j)
 
     with s.scope():

@@ -6,6 +6,7 @@ from . import tiles
 from .schedule import Matrices, Schedule, cdiv
 
 FAR = 2**31 - 1  # a diagonal that no matrix has
+PARTIAL_BYTES = 24 << 20  # enough for the partial sums that fill a device
 SECOND_LAUNCH = 300  # what it costs to split an update in two, in the units of ``tiles.span``
 
 
