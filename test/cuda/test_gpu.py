@@ -114,6 +114,15 @@ def test_threads_on_their_own_streams():
             assert_same_bits(result, factor(a))
 
 
+@pytest.mark.parametrize(("source", "target"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_out_on_another_device_raises(source, target):
+    outs = tuple(torch.empty(0, device=target) for _ in range(2))
+    for op in (torch.geqrf, torch.linalg.qr):
+        with pytest.raises(RuntimeError, match="device"):
+            op(torch.ones(4, 3, device=source), out=outs)
+    assert not any(out.numel() for out in outs)
+
+
 def test_enable_takes_back_a_displaced_op():
     code = """
 import torch, torch_xpu_linalg as txl

@@ -59,7 +59,7 @@ def _solve(triangle: Tensor, b: Tensor, upper: bool) -> Tensor:
 
 
 def _check_rank(pivots: Tensor) -> None:
-    """Raise stock's error for a zero on R's diagonal. Like stock, this waits for the device."""
+    """Raise stock's error for a zero on R's diagonal. This waits for the device."""
     if not pivots.all():
         zero = pivots == 0
         info = ((zero.int().argmax(-1) + 1) * zero.any(-1)).int().contiguous()

@@ -144,17 +144,12 @@ def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> N
 
 
 def _is_blank(out: Tensor, result: Tensor) -> bool:
-    return not out.numel() and _same_kind(out, result) and not out.untyped_storage().nbytes()
+    return not out.numel() and out.dtype == result.dtype and not out.untyped_storage().nbytes()
 
 
 def _check_outs(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> None:
     op = OPS[name]
     for position, (label, result, out) in enumerate(zip(op.out_names, results, outs, strict=True)):
-        if out.device != result.device:
-            raise RuntimeError(
-                f"{name}: Expected {label} and input tensors to be on the same device, but got "
-                f"{label} on {out.device} and input on {result.device}"
-            )
         castable = op.casts_out and torch.can_cast(result.dtype, out.dtype)
         if out.dtype != result.dtype and not castable:
             raise RuntimeError(

@@ -58,9 +58,13 @@ def _handler(
         if not settings.enabled:
             return stock.call_boxed(keyset, *args, **kwargs)
         forced = settings.backend
-        options = {k: v for k, v in kwargs.items() if k not in op.out_names} if has_out else kwargs
+        options, outs = kwargs, []
+        if has_out:
+            options = {k: v for k, v in kwargs.items() if k not in op.out_names}
+            outs = [kwargs[label] for label in op.out_names]
 
-        if not op.accepts(*args, **options):
+        misplaced = has_out and any(out.device != args[0].device for out in outs)
+        if misplaced or not op.accepts(*args, **options):
             result = stock.call_boxed(keyset, *args, **kwargs)  # raises the usual error
             decline("these arguments are outside our kernels' contract", forced)
             return result
@@ -82,7 +86,6 @@ def _handler(
             return stock.call_boxed(keyset, *args, **kwargs)
 
         if has_out:
-            outs = [kwargs[label] for label in op.out_names]
             write_out(name, results, outs)
             results = outs
         if settings.tracing:
