@@ -129,7 +129,7 @@ def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> N
     for result, out, is_blank in zip(results, outs, blank, strict=True):
         if is_blank:  # there is no memory to keep, so spare the copy
             if out.shape != result.shape:
-                out.set_(result)
+                out.set_(result)  # type: ignore[call-overload]
             continue
         if out.shape != result.shape:
             if out.numel():
