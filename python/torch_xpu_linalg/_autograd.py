@@ -56,6 +56,8 @@ class _HouseholderProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor]:
         reflectors, tau = ctx.saved_tensors
+        if not tau.numel():  # torch 2.8 cannot pad an empty tensor
+            return torch.zeros_like(reflectors), torch.zeros_like(tau)
         # Double precision is out of reach of TF32 and autocast, and absorbs what VᴴV loses when
         # reflectors are nearly parallel.
         double = supports(tau.device, torch.float64)
