@@ -26,8 +26,8 @@ def test_lapack_is_under_the_fixed_bound_on_every_family(dtype):
         for shape in [(3, 33, 20), (2, 9, 17)]:
             a = make(family, shape, dtype)
             factors = torch.linalg.qr(a)
-            if family == "ones" and dtype.is_complex and factors.Q.isnan().any():
-                continue  # on some CPUs, MKL turns the denormal pivots of this matrix into NaN
+            if family in ("ones", "one_hard") and dtype.is_complex and factors.Q.isnan().any():
+                continue  # on some CPUs, MKL turns the denormal pivots of a constant matrix into NaN
             for errors in (
                 accuracy.qr_errors(a, *factors),
                 accuracy.geqrf_errors(a, *torch.geqrf(a)),

@@ -80,7 +80,8 @@ def test_sees_a_library_that_displaces_ours(device, tmp_path, monkeypatch, capfd
         "import torch\n"
         "library = torch.library.Library('aten', 'IMPL')\n"
         "def geqrf(a): return tuple(x.to(a.device) for x in torch.geqrf(a.cpu()))\n"
-        f"library.impl('geqrf', geqrf, {torch._C._dispatch_key_for_device(device.type)!r})\n"
+        f"key = {torch._C._dispatch_key_for_device(device.type)!r}\n"
+        "library.impl('geqrf', geqrf, key, allow_override=True)\n"
     )
     monkeypatch.chdir(tmp_path)
     assert main(["verify", "--import", "usurper", "geqrf"]) == 1
