@@ -116,8 +116,9 @@ def main() -> None:
         draw_chart(run, chart)
         versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
         threads = f"; {run['cpu_threads']} CPU threads" if run["kind"] == "host" else ""
+        options = f"--budget {run['budget_s']} --rounds {run.get('rounds', 1)}"
         sections.append(
-            f"## {source.stem}\n\nOn {run['device']}; {versions}{threads}.\n\n"
+            f"## {source.stem}\n\nOn {run['device']}; {versions}{threads}; `{options}`.\n\n"
             f"![Time of each call]({chart.name})\n"
         )
         for group in dict.fromkeys(row["group"] for row in run["rows"]):

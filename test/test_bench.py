@@ -68,6 +68,19 @@ def test_workspace_leaves_out_inputs_and_outputs(device):
     assert result.workspace_mib == pytest.approx(24, abs=2)  # allocators round up
 
 
+def test_contenders_take_turns_and_keep_their_median(monkeypatch):
+    times, order = iter([9, 1, 2, 7, 5, 3]), []
+
+    def scripted(workload, contender, device, budget):
+        order.append(contender)
+        return measure.Measurement(ms := next(times), first_ms=10 * ms)
+
+    monkeypatch.setattr(measure, "measure", scripted)
+    results = measure.measure_row(SMALL_ROWS[0], torch.device("cpu"), ["stock", "cpu"], 0, 3)
+    assert order == ["stock", "cpu"] * 3
+    assert [(each.ms, each.first_ms) for each in results.values()] == [(5, 90), (3, 10)]
+
+
 def test_slow_calls_are_not_repeated(monkeypatch):
     monkeypatch.setattr(measure, "_time", lambda call, synchronize: (5.0, call()))
     workload = Workload(list, lambda _: {}, 0)

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -38,20 +38,31 @@ class Measurement:
 
 
 def measure_row(
-    row: Row, device: torch.device, contenders: Sequence[str], budget: float
+    row: Row, device: torch.device, contenders: Sequence[str], budget: float, rounds: int = 1
 ) -> dict[str, Measurement]:
-    """Each contender repeats its call for ``budget`` seconds. One that raises is recorded."""
+    """Each contender repeats its call for ``budget`` seconds. One that raises is recorded.
+
+    With several ``rounds`` they take turns, so that a machine's drift falls on all of them alike.
+    """
     workloads: dict[torch.device, Workload] = {}
-    results = {}
-    for name in contenders:
+    turns: dict[str, list[Measurement]] = {name: [] for name in contenders}
+    for name in [*contenders] * rounds:
         where = torch.device("cpu") if name == "cpu" else device
         try:
             if where not in workloads:
                 workloads[where] = prepare(row, where)
-            results[name] = measure(workloads[where], name, where, budget)
+            turns[name].append(measure(workloads[where], name, where, budget))
         except RuntimeError as error:
-            results[name] = Measurement(failure=str(error).strip().partition("\n")[0])
-    return results
+            turns[name].append(Measurement(failure=str(error).strip().partition("\n")[0]))
+    return {name: _median_turn(each) for name, each in turns.items()}
+
+
+def _median_turn(turns: list[Measurement]) -> Measurement:
+    """The turn of median time, with the first call of all. A turn that failed stands for all."""
+    if failed := [turn for turn in turns if turn.failure is not None]:
+        return failed[0]
+    middle = sorted(turns, key=lambda turn: turn.ms or 0)[len(turns) // 2]
+    return replace(middle, first_ms=turns[0].first_ms)
 
 
 def measure(workload: Workload, contender: str, device: torch.device, budget: float) -> Measurement:

@@ -47,10 +47,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--no-stock", action="store_true", help="time the plugin alone")
     add("--budget", type=float, default=0.1, help="seconds of repeats a timing (default: 0.1)")
+    add("--rounds", type=int, default=1, help="turns for each contender, on a noisy machine")
     add("--json", type=Path, metavar="FILE", help="write the results here, after each row")
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.rounds < 1:
+        raise CommandError(f"--rounds must be at least 1; got {args.rounds}")
     kind = args.device or _devices.best_kind()
     rows = _select_rows(args, kind)
     if args.list:
@@ -67,6 +70,7 @@ def main(args: argparse.Namespace) -> int:
         "versions": _versions(kind),
         "cpu_threads": torch.get_num_threads(),
         "budget_s": args.budget,
+        "rounds": args.rounds,
         "rows": [],
     }
     _save(report, args.json)
@@ -79,7 +83,7 @@ def main(args: argparse.Namespace) -> int:
             continue
         _show_progress(f"[{number}/{len(rows)}] {row.label}")
         try:
-            results = measure_row(row, device, contenders, args.budget)
+            results = measure_row(row, device, contenders, args.budget, args.rounds)
         except ValueError as error:
             raise CommandError(str(error)) from error
         finally:
