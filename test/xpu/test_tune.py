@@ -42,6 +42,7 @@ def route_of(shape, dtype=torch.float32):
         ((2, 128, 128), torch.float32, "small", "sycl"),
         ((2, 128, 128), torch.complex64, "small", "onemkl"),
         ((4096, 64), torch.float32, "tall", "sycl"),
+        ((2, 4096, 64), torch.float32, "tall", "onemkl"),
         ((4096, 65), torch.float32, "tall", "onemkl"),
         ((8, 130, 130), torch.float32, "medium", "onemkl"),
     ],

@@ -13,7 +13,7 @@
 namespace at::native::xpu {
 namespace {
 
-constexpr Route kAlways{1, kAnyReflectors}, kNever{1, 0};
+constexpr Route kAlways{1, kUnbounded}, kNever{1, 0};
 
 struct Row {
   const char* regime;
@@ -27,9 +27,9 @@ constexpr Row kTable[] = {
     {"tiny", kAlways, kAlways, kAlways},
     // On the host, complex geqrf wins 1.3 times at 64 reflectors and loses up to 1.6 times at 128.
     {"small", kAlways, kAlways, {1, 64}},
-    // With more than 8 panels, the updates outweigh TSQR. On the host, real QR of 32 or 64
-    // columns is level with oneMKL or ahead, and far more accurate; complex is 2 to 4 times slower.
-    {"tall", {1, 256}, {1, 64}, kNever},
+    // With more than 8 panels, the updates outweigh TSQR. On the host, one real matrix is level
+    // with oneMKL or ahead; a batch is up to 1.2 times slower, and complex 2 to 4 times.
+    {"tall", {1, 256}, {1, 64, 1}, kNever},
     // A panel occupies one work-group for each matrix, so it takes a batch to fill the device. On
     // the host we win 1.3 times at 64×512×512 but lose 1.15 times at 116×255×256.
     {"medium", {4, 1024}, kNever, kNever},
@@ -109,7 +109,7 @@ TXL_API void txl_add_tuned_route(
     int64_t min_batch,
     int64_t max_reflectors) {
   const std::lock_guard lock(mutex);
-  tuning.routes[{op, dtype, regime}] = {min_batch, max_reflectors, true};
+  tuning.routes[{op, dtype, regime}] = {min_batch, max_reflectors, kUnbounded, true};
 }
 
 } // namespace at::native::xpu

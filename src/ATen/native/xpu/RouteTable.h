@@ -6,13 +6,19 @@
 
 namespace at::native::xpu {
 
-inline constexpr int64_t kAnyReflectors = INT64_MAX;
+inline constexpr int64_t kUnbounded = INT64_MAX;
 
-// Our kernels take a call that is within both bounds.
+// Our kernels take a call that is within all the bounds.
 struct Route {
   int64_t min_batch;
   int64_t max_reflectors;
+  int64_t max_batch = kUnbounded;
   bool tuned = false;
+
+  bool takes(const qr::Problem& problem) const {
+    return min_batch <= problem.batch && problem.batch <= max_batch &&
+           problem.reflectors <= max_reflectors;
+  }
 };
 
 // What `tune` measured on the current device, or else the built-in route.

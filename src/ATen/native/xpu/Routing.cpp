@@ -15,8 +15,9 @@ std::string explain(const Route& route) {
   if (route.max_reflectors == 0) {
     return c10::str(source, " gives them all to oneMKL");
   }
-  std::string text = c10::str(source, " gives SYCL batches of ", route.min_batch, " or more");
-  if (route.max_reflectors < kAnyReflectors) {
+  std::string text = c10::str(source, " gives SYCL batches of ", route.min_batch);
+  text += route.max_batch < kUnbounded ? c10::str(" to ", route.max_batch) : " or more";
+  if (route.max_reflectors < kUnbounded) {
     text += c10::str(" with up to ", route.max_reflectors, " reflectors");
   }
   return text;
@@ -32,9 +33,7 @@ bool choose_sycl(const qr::Problem& problem, ScalarType dtype) {
 
   const qr::Regime regime = qr::regime_of(problem, qr::current_limits());
   const Route route = route_for(problem.op, dtype, regime);
-  const bool wanted = forced == Backend::Auto ? problem.batch >= route.min_batch &&
-                                                    problem.reflectors <= route.max_reflectors
-                                              : forced == Backend::Sycl;
+  const bool wanted = forced == Backend::Auto ? route.takes(problem) : forced == Backend::Sycl;
   // Asking may compile a kernel, so a call that oneMKL keeps anyway does not ask.
   const std::string obstacle = wanted ? rtc::unavailable_reason(current_queue()) : "";
   TORCH_CHECK(
