@@ -20,7 +20,7 @@ CPP := $(shell find src -name '*.cpp' -o -name '*.h')
 QUICK := $(patsubst %,test/test_%.py,backward callers half import lstsq) \
          $(patsubst %,test/xpu/test_%.py,host_device ipex registration xpu_branch)
 
-.PHONY: demo test test-quick test-versions test-install lint format report
+.PHONY: demo test test-quick test-triton test-versions test-install lint format report
 
 demo: $(VENV)/.runtime
 	$(BIN)/torch-xpu-linalg demo
@@ -35,6 +35,12 @@ test-versions:
 	$(MAKE) test-quick VENV=$(VENV)-2.13 TORCH=torch==2.13.0 ONEAPI=2026.0
 	$(MAKE) test-quick VENV=$(VENV)-2.11 TORCH=torch==2.11.0 ONEAPI=2025.3
 	$(MAKE) test-quick VENV=$(VENV)-2.8 TORCH=torch==2.8.0 ONEAPI=2025.1 EXTRAS=dev,ipex
+	for version in 3.6.0 3.8.0 3.9.0; do $(MAKE) test-triton TRITON=$$version || exit; done
+
+test-triton: $(VENV)/.dev
+	$(INSTALL) --no-deps --upgrade --target $(VENV)/triton-$(TRITON) triton==$(TRITON)
+	PYTHONPATH=$(abspath $(VENV))/triton-$(TRITON) $(BIN)/python -m pytest -q -n $(WORKERS) \
+	    test/cuda/test_compile.py test/cuda/test_launcher.py
 
 test-quick: $(VENV)/.runtime
 	$(INSTALL) --editable '.[$(EXTRAS)]' '$(TORCH)'

@@ -1,11 +1,14 @@
-"""The manual's examples run."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 from pathlib import Path
 
+import pytest
+
 from support import ran_on
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
 
 
 def run_examples(page):
@@ -15,10 +18,25 @@ def run_examples(page):
     exec(compile("\n".join(blocks), str(page), "exec"), {})
 
 
-def test_api(device):
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/troubleshooting.md"])
+def test_examples_reach_our_kernels(device, page):
     with ran_on():
-        run_examples(DOCS / "api.md")
+        run_examples(ROOT / page)
 
 
 def test_accuracy():
     run_examples(DOCS / "accuracy.md")
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    pages = [ROOT / "README.md", *DOCS.glob("*.md")]
+    for page in pages:
+        for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+                slugs = [
+                    re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+                ]
+                assert anchor in slugs, f"{page.name} links to {path}#{anchor}"
