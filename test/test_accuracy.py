@@ -27,7 +27,7 @@ def test_lapack_is_under_the_fixed_bound_on_every_family(dtype):
             a = make(family, shape, dtype)
             factors = torch.linalg.qr(a)
             if family in ("ones", "one_hard") and dtype.is_complex and factors.Q.isnan().any():
-                continue  # on some CPUs, MKL turns the denormal pivots of a constant matrix into NaN
+                continue  # on some CPUs, MKL turns a constant matrix's denormal pivots into NaN
             for errors in (
                 accuracy.qr_errors(a, *factors),
                 accuracy.geqrf_errors(a, *torch.geqrf(a)),

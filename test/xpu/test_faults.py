@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from torch_xpu_linalg.xpu import _toolchain
 
 
@@ -35,6 +37,18 @@ def test_the_life_of_a_process(host, run_python):
             torch.geqrf(torch.randn(1500, 1500).to(txl.host_device()))
     """
     assert run_python(code).stderr == ""
+
+
+@pytest.mark.parametrize("last_step", ["", "x.sum().backward()"])
+def test_exit_right_after_a_backward_pass(host, run_python, last_step):
+    """On one core, autograd's thread is still cleaning up when the main thread exits."""
+    code = f"""
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        x = torch.ones(2, device=txl.host_device(), requires_grad=True)
+        {last_step}
+    """
+    assert [run_python(code).stderr for _ in range(2)] == ["", ""]
 
 
 def test_a_hidden_cpu_device_is_explained(host, run_python):

@@ -4,7 +4,8 @@ import atexit
 import ctypes
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 
@@ -52,21 +53,40 @@ def _start() -> None:
     _autograd.install("PrivateUse1")
     # The runtime's threads must not be at work while the process unloads it.
     atexit.register(_host_module.synchronize)
+    atexit.register(_drain_autograd)
 
 
 @functools.cache
 def _autograd_has_a_thread_for_us() -> bool:
     """Autograd makes its threads at the first backward pass, for the devices it has then."""
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autograd.set_multithreading_enabled(True),
-    ):
-        try:
-            torch.zeros((), device=NAME, requires_grad=True).clone().backward()
-        except RuntimeError as error:
-            return "device_ready_queues_" not in str(error)
+    try:
+        _run_empty_backward()
+    except RuntimeError as error:
+        return "device_ready_queues_" not in str(error)
     return True
+
+
+def _drain_autograd() -> None:
+    """Autograd's thread frees a pass after it returns. If that takes the GIL at exit, it aborts.
+
+    The thread works in order, so it is done with all other passes once this one returns.
+    """
+    with suppress(RuntimeError):  # there is no thread, as in a forked child
+        _run_empty_backward()
+
+
+def _run_empty_backward() -> None:
+    """A pass on the device's thread that leaves it no Python object to free."""
+    with torch.inference_mode(False), torch.autograd.set_multithreading_enabled(True):
+        leaf, gradient = _kept_leaf()
+        # backward() would also give the thread Python's context variables.
+        engine: Any = torch.autograd.Variable._execution_engine
+        engine.run_backward((leaf,), (gradient,), True, False, (), True, True)
+
+
+@functools.cache
+def _kept_leaf() -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.zeros((), device=NAME, requires_grad=True), torch.zeros((), device=NAME)
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p)
