@@ -182,7 +182,7 @@ def test_a_library_that_cannot_load(tmp_path):
 
 
 def test_a_failure_at_import_warns_once(monkeypatch):
-    monkeypatch.setattr(txl.xpu, "_has_xpu", lambda: True)
+    monkeypatch.setattr(txl.xpu, "_may_have_xpu", lambda: True)
     monkeypatch.setattr(txl.xpu, "_install_error", None)
     monkeypatch.setattr(torch.xpu, "_is_compiled", lambda: False)
     monkeypatch.setattr(_library, "loaded", {})

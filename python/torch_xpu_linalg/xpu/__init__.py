@@ -38,6 +38,14 @@ def _has_xpu() -> bool:
     return torch.xpu.device_count() > 0
 
 
+def _may_have_xpu() -> bool:
+    """Without asking SYCL, after which a forked child could not use the GPU."""
+    if not torch.xpu._is_compiled():
+        return False
+    prepare_runtime()
+    return any(Path("/dev/dri").glob("renderD*")) or Path("/dev/dxg").exists()  # the latter on WSL
+
+
 def install() -> None:
     """Serve the Intel GPUs, if there are any, and take back what another library displaced.
 
@@ -45,7 +53,7 @@ def install() -> None:
     """
     global _install_error
     try:
-        if _install_error is None and _has_xpu():
+        if _install_error is None and _may_have_xpu():
             with _library.load_lock:
                 if "xpu" not in _library.loaded:
                     _library.activate("xpu", _library.open_library("xpu"))
