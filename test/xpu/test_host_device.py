@@ -105,8 +105,9 @@ def test_memory_statistics(host):
 
 
 @pytest.mark.skipif(torch.xpu.is_available(), reason="a real XPU is never emulated")
-def test_every_spelling_of_xpu(host):
+def test_every_spelling_of_xpu(host, tmp_path):
     x = torch.ones(2, 2)
+    torch.save(x, tmp_path / "x.pt")
     with txl.emulate_xpu():
         tensors = [
             x.to("xpu"),
@@ -117,9 +118,16 @@ def test_every_spelling_of_xpu(host):
             torch.zeros(1, device="xpu"),
             torch.tensor([1.0], device="xpu"),
             torch.nested.nested_tensor([x], device="xpu"),
+            torch.nested.as_nested_tensor([x], device="xpu"),
+            torch.load(tmp_path / "x.pt", map_location="xpu"),
             nn.Linear(1, 1).to("xpu").weight,
             nn.Linear(1, 1).xpu().weight,
         ]
+        torch.set_default_device("xpu")
+        try:
+            tensors.append(torch.zeros(1))
+        finally:
+            torch.set_default_device(None)
         with ran_on(op="linalg_qr"):
             torch.linalg.qr(x.to("xpu"))
         torch.xpu.synchronize()

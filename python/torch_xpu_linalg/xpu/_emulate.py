@@ -22,6 +22,13 @@ _MODULE_FUNCTIONS = (
 )
 # These take the device by position. nn.Module.to() calls the second.
 _MOVES = (torch.Tensor.to, torch._C._nn._parse_to)
+# These bypass function modes. Each has the first position that may hold a device.
+_UNSEEN = (
+    (torch.nested, "nested_tensor", 1),
+    (torch.nested, "as_nested_tensor", 1),
+    (torch, "load", 1),
+    (torch, "set_default_device", 0),
+)
 
 
 def _redirect(value: Any) -> Any:
@@ -37,9 +44,12 @@ def _xpu_method(
     return tensor.to(_redirect(device), non_blocking=non_blocking, **kwargs)
 
 
-def _with_device_redirected(factory: Callable[..., Any]) -> Callable[..., Any]:
-    def redirected(*args: Any, device: Any = None, **kwargs: Any) -> Any:
-        return factory(*args, device=_redirect(device), **kwargs)
+def _with_device_redirected(function: Callable[..., Any], first: int) -> Callable[..., Any]:
+    """``function``, whose arguments from position ``first`` on may name a device."""
+
+    def redirected(*args: Any, **kwargs: Any) -> Any:
+        kwargs = {name: _redirect(value) for name, value in kwargs.items()}
+        return function(*args[:first], *map(_redirect, args[first:]), **kwargs)
 
     return redirected
 
@@ -68,8 +78,8 @@ def redirect_xpu() -> Iterator[None]:
     with ExitStack() as stack:
         for name in _MODULE_FUNCTIONS:
             stack.enter_context(mock.patch.object(torch.xpu, name, getattr(host, name)))
-        # This factory bypasses function modes.
-        nested_tensor = _with_device_redirected(torch.nested.nested_tensor)
-        stack.enter_context(mock.patch.object(torch.nested, "nested_tensor", nested_tensor))
+        for module, name, first in _UNSEEN:
+            function = _with_device_redirected(getattr(module, name), first)
+            stack.enter_context(mock.patch.object(module, name, function))
         stack.enter_context(_Redirect())
         yield
