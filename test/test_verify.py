@@ -88,6 +88,16 @@ def test_sees_a_library_that_displaces_ours(device, tmp_path, monkeypatch, capfd
     assert re.search(r"geqrf.default +FAILED  another library took it", capfd.readouterr().out)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA has one back end")
+def test_sees_a_fault_in_one_regime(device, monkeypatch, capsys):
+    after_each_call(monkeypatch, lambda out: [x + (out[0].shape[-2] > 1000) for x in out])
+    monkeypatch.setattr(torch, "set_warn_always", lambda always: None)
+    assert main(["verify", "--in-process", "geqrf"]) == 1
+    out = capsys.readouterr().out
+    assert "2 of 2 overloads" in out
+    assert re.search(r"every regime on onemkl +FAILED  geqrf: torch.float32", out)
+
+
 def test_unknown_op(capsys):
     assert main(["verify", "svd"]) == 1
     assert "unknown op 'svd'" in capsys.readouterr().err

@@ -14,6 +14,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from .._control import use_backend
 from .._fp8_reference import scaled_mm_reference
 
+Shape = tuple[int, ...]
+SMALL = (3, 24, 10)
+# One for each regime of the XPU half: tiny, small, tall and medium.
+REGIMES = [(40, 4, 3), (3, 96, 40), (2, 1500, 20), (9, 200, 140)]
+
 # What stock's route to the QR family passes through.
 _LINALG = (
     "linalg_qr",
@@ -85,10 +90,10 @@ class NestedCase(Case):
         super().compare(result.unbind())
 
 
-def _matrices(dtype: torch.dtype) -> Tensor:
+def _matrices(dtype: torch.dtype, shape: Shape = SMALL) -> Tensor:
     """Well-conditioned, so that every correct code chooses LAPACK's signs."""
-    noise = torch.randn(3, 24, 10, dtype=dtype, generator=torch.Generator().manual_seed(0))
-    return noise + 15 * torch.eye(24, 10, dtype=dtype)
+    noise = torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(0))
+    return noise + 3 * shape[-2] ** 0.5 * torch.eye(*shape[-2:], dtype=dtype)
 
 
 def _widened(tensors: Any) -> Any:
@@ -96,16 +101,16 @@ def _widened(tensors: Any) -> Any:
     return tree_map_only(Tensor, lambda x: x.float() if x.element_size() < 4 else x, tensors)
 
 
-def _reflectors(dtype: torch.dtype) -> list[Tensor]:
-    return [x.to(dtype) for x in torch.geqrf(_widened(_matrices(dtype)))]
+def _reflectors(a: Tensor) -> list[Tensor]:
+    return [x.to(a.dtype) for x in torch.geqrf(_widened(a))]
 
 
 def _like_lapack(reference: Callable[..., Any], *args: Tensor) -> Case:
     return Case(args, [x.to(args[0].dtype) for x in tree_leaves(reference(*_widened(args)))])
 
 
-def _lstsq(dtype: torch.dtype) -> Case:
-    args = _matrices(dtype), _matrices(dtype).flip(-2)
+def _lstsq(a: Tensor) -> Case:
+    args = a, a.flip(-2)
     return Case(args, list(torch.linalg.lstsq(*args, driver="gels")), kwargs={"driver": "gels"})
 
 
@@ -128,12 +133,21 @@ def _nested(name: str, dtype: torch.dtype) -> Case:
     return NestedCase(args, list(map(op, components, dense)), watched=())
 
 
-CASES: dict[str, Callable[[torch.dtype], Case]] = {
-    "linalg_qr": lambda dtype: _like_lapack(torch.linalg.qr, _matrices(dtype)),
-    "geqrf": lambda dtype: _like_lapack(torch.geqrf, _matrices(dtype)),
-    "linalg_householder_product": lambda dtype: _like_lapack(torch.orgqr, *_reflectors(dtype)),
-    "ormqr": lambda dtype: _like_lapack(torch.ormqr, *_reflectors(dtype), _matrices(dtype)),
+_QR_FAMILY: dict[str, Callable[[Tensor], Case]] = {
+    "linalg_qr": partial(_like_lapack, torch.linalg.qr),
+    "geqrf": partial(_like_lapack, torch.geqrf),
+    "linalg_householder_product": lambda a: _like_lapack(torch.orgqr, *_reflectors(a)),
+    "ormqr": lambda a: _like_lapack(torch.ormqr, *_reflectors(a), a),
     "linalg_lstsq": _lstsq,
+}
+
+
+def qr_case(name: str, dtype: torch.dtype, shape: Shape = SMALL) -> Case:
+    return _QR_FAMILY[name](_matrices(dtype, shape))
+
+
+CASES: dict[str, Callable[[torch.dtype], Case]] = {
+    **{name: partial(qr_case, name) for name in _QR_FAMILY},
     "_scaled_mm": _scaled_mm,
     **{name: partial(_nested, name) for name in ("add", "add_", "mul", "mul_")},
 }

@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import warnings
+from collections.abc import Iterable
 from contextlib import nullcontext
 
 import torch
@@ -22,7 +23,7 @@ from ..xpu._toolchain import installed_version
 from . import CommandError
 from ._device_option import add_device_option, chosen_device
 from ._import_option import add_import_option, import_modules
-from ._verify_cases import CASES
+from ._verify_cases import CASES, REGIMES, Case, qr_case
 
 # The wordings of torch-xpu-ops: from its boxed fallback, in debug mode and not, and from its stubs.
 FALLBACK_WARNING = re.compile("falling back to run on the CPU|fallback from XPU|CPU fallback")
@@ -80,28 +81,54 @@ def _verify(args: argparse.Namespace) -> int:
         print(f"FAILED  {'; '.join(problems)}" if problems else f"ok      {', '.join(backends)}")
     checked = len(overloads) - absent
     print(f"{checked - failed} of {checked} overloads ran on our kernels with no CPU fallback.")
-    return 1 if failed or not checked else 0
+    if failed or not checked:
+        return 1
+    # Where there is a choice of back ends, one small call has reached only one of them.
+    choices = [op for op in ops if len(op.backends.get(half, ())) > 1]
+    backends = sorted({backend for op in choices for backend in op.backends[half]})
+    return int(sum(not _report_regimes(choices, backend, device) for backend in backends) > 0)
+
+
+def _report_regimes(ops: list[Op], backend: str, device: torch.device) -> bool:
+    print(f"{f'every regime on {backend}':36}", end="", flush=True)
+    problems = []
+    with txl.use_backend(backend):
+        for op in ops:
+            dtypes = [x for x in op.dtypes if x.itemsize > 2 and _devices.supports(device, x)]
+            cases = (qr_case(op.name, dtype, shape) for dtype in dtypes for shape in REGIMES)
+            problems += [f"{op.name}: {x}" for x in _check_cases(op, "default", cases, device)[1]]
+    if problems and all("cannot serve" in problem for problem in problems):
+        print(f"absent  {problems[0].partition('cannot serve ')[2].partition(': ')[2]}")
+        return True
+    print(f"FAILED  {'; '.join(problems)}" if problems else "ok")
+    return not problems
 
 
 def check_overload(op: Op, overload: str, device: torch.device) -> tuple[list[str], list[str]]:
     """The back ends that served an overload, and what went wrong."""
+    cases = (CASES[op.name](dtype) for dtype in op.dtypes if _devices.supports(device, dtype))
+    backends, problems = _check_cases(op, overload, cases, device)
+    if f"{op.name}.{overload}" in txl.xpu.displaced() | txl.cuda.displaced():
+        problems.insert(0, "another library took it over; enable() takes it back")
+    return backends, problems
+
+
+def _check_cases(
+    op: Op, overload: str, cases: Iterable[Case], device: torch.device
+) -> tuple[list[str], list[str]]:
     backends: set[str] = set()
     problems: list[str] = []
-    if f"{op.name}.{overload}" in txl.xpu.displaced() | txl.cuda.displaced():
-        problems.append("another library took it over; enable() takes it back")
-    for dtype in op.dtypes:
-        if _devices.supports(device, dtype):
-            try:
-                problems += _check_call(op, overload, dtype, device, backends)
-            except (RuntimeError, AssertionError) as error:
-                problems.append(f"{dtype}: {' '.join(str(error).split())[:160]}")
+    for case in cases:
+        try:
+            problems += _check_call(op, overload, case, device, backends)
+        except (RuntimeError, AssertionError) as error:
+            problems.append(f"{case.args[0].dtype}: {' '.join(str(error).split())[:160]}")
     return sorted(backends), list(dict.fromkeys(problems))
 
 
 def _check_call(
-    op: Op, overload: str, dtype: torch.dtype, device: torch.device, backends: set[str]
+    op: Op, overload: str, case: Case, device: torch.device, backends: set[str]
 ) -> list[str]:
-    case = CASES[op.name](dtype)
     call = case.bind(getattr(getattr(torch.ops.aten, op.name), overload), device)
     on_host = _devices.kind_of(device) == "host"
     with (
