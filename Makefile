@@ -1,6 +1,6 @@
 # `make demo` and `make test` work on a fresh machine: each makes .venv and installs what it needs.
 #
-# For an Intel GPU:    make demo TORCH_INDEX=https://download.pytorch.org/whl/xpu
+# For an Intel GPU:    make demo VENV=.venv-xpu TORCH_INDEX=https://download.pytorch.org/whl/xpu
 # For another torch:   make test VENV=.venv-2.11 TORCH=torch==2.11.0 ONEAPI=2025.3
 
 PYTHON ?= python3

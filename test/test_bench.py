@@ -122,6 +122,7 @@ def test_patterns_filter_rows(capsys):
     [
         (["nothing"], "no row"),
         (["("], "bad pattern"),
+        (["--op", "geqrf"], "go with --shape"),
         (["--shape", "12"], "two or more positive sizes"),
         (["--shape", "4x4", "--op", "svd"], "unknown op 'svd'"),
         (["--shape", "4x4", "--json", "missing/run.json"], "cannot write"),

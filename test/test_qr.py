@@ -158,3 +158,5 @@ def test_bad_arguments_are_named():
         txl.qr_many([a, a[0]])
     with pytest.raises(TypeError, match=r"matrices\[1\] must be a tensor; got NoneType"):
         txl.qr_many([a, None])
+    with pytest.raises(TypeError, match="A must be a tensor; got list"):
+        txl.qr([[1.0]])

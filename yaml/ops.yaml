@@ -4,6 +4,7 @@
 #   dtypes      of the main input
 #   backends    for each half, the back ends that can serve the op
 #   extra       the optional extra that the op needs, if any
+#   defers      whether a kernel of torch's own keeps the calls that it can serve
 
 linalg_qr:
   overloads: [default, out]
@@ -35,12 +36,14 @@ _scaled_mm:
   dtypes: [float8_e4m3fn, float8_e5m2]
   backends: {xpu: [onednn]}
   extra: onednn
+  defers: true
 
 # These four only for a strided nested tensor with a dense one.
 add: &nested
   overloads: [Tensor]
   dtypes: [float32, float64, bfloat16, float16]
   backends: {xpu: [sycl]}
+  defers: true
 add_: *nested
 mul: *nested
 mul_: *nested

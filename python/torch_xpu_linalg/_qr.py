@@ -23,6 +23,8 @@ def qr(A: Tensor, mode: str = "reduced", *, positive: bool = False) -> Any:
         positive: make R's diagonal non-negative, which for full rank makes the factors unique.
     """
     check_mode(mode)
+    if not isinstance(A, Tensor):
+        raise TypeError(f"A must be a tensor; got {type(A).__name__}")
     return result_of(mode, *factor(A, mode, positive))
 
 

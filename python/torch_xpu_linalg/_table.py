@@ -16,6 +16,7 @@ class Op:
     dtypes: tuple[torch.dtype, ...]
     backends: dict[str, list[str]]  # by half: "xpu" or "cuda"
     extra: str | None  # the optional extra that its back end comes with
+    defers: bool  # to a kernel of torch's own
 
 
 @cache
@@ -28,6 +29,7 @@ def read_ops() -> dict[str, Op]:
             tuple(getattr(torch, dtype) for dtype in entry["dtypes"]),
             entry["backends"],
             entry.get("extra"),
+            entry.get("defers", False),
         )
         for name, entry in table.items()
     }

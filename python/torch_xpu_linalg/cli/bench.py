@@ -36,8 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--all", action="store_true", help="include the rows meant for other kinds of device")
     add("--list", action="store_true", help="print the labels, group/op/shape/dtype, and stop")
     add("--shape", action="append", help="time this shape instead, like 64x512x512; repeatable")
-    add("--op", default="qr", help=f"for --shape: {', '.join(WORKLOADS)}; lstsq_4 has 4 columns")
-    add("--dtype", default="float32", choices=sorted(dtypes), help="for --shape")
+    add("--op", help=f"for --shape: {', '.join(WORKLOADS)}; lstsq_4 has 4 columns")
+    add("--dtype", choices=sorted(dtypes), help="for --shape; by default float32, or fp8")
     add(
         "--compare",
         type=_contenders,
@@ -107,7 +107,11 @@ def _contenders(text: str) -> list[str]:
 
 def _select_rows(args: argparse.Namespace, kind: str) -> list[Row]:
     if args.shape:
-        return [Row("custom", args.op, shape, args.dtype) for shape in args.shape]
+        op = args.op or "qr"
+        dtype = args.dtype or ("float8_e4m3fn" if op.startswith("scaled_mm") else "float32")
+        return [Row("custom", op, shape, dtype) for shape in args.shape]
+    if args.op or args.dtype:
+        raise CommandError("--op and --dtype go with --shape; filter the standard rows by pattern")
     try:
         pattern = re.compile("|".join(args.patterns))
     except re.error as error:

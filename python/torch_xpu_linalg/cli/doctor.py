@@ -85,4 +85,6 @@ def _server(op: Op, overload: str, half: str) -> str:
         return f"{backends}, on the host device"
     if not torch.get_device_module(half).is_available():
         return f"no GPU (else {backends})"
-    return backends if name in getattr(txl, half).registered_overloads() else "stock"
+    if name not in getattr(txl, half).registered_overloads():
+        return "stock"
+    return f"{backends}, where torch has no kernel of its own" if op.defers else backends
