@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -58,7 +59,7 @@ def sources(tmp_path_factory):
     return {
         "wheel": next(folder.glob("*.whl")).as_uri(),
         "sdist": next(folder.glob("*.tar.gz")).as_uri(),
-        "git": f"git+{ROOT.as_uri()}",
+        "git": f"git+file://localhost{quote(str(ROOT))}",
     }
 
 

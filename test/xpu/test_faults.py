@@ -1,5 +1,6 @@
 """Start-up, failure and shutdown leave the process in order."""
 
+import os
 import subprocess
 
 import pytest
@@ -49,6 +50,31 @@ def test_exit_right_after_a_backward_pass(host, run_python, last_step):
         {last_step}
     """
     assert [run_python(code).stderr for _ in range(2)] == ["", ""]
+
+
+def test_the_runtime_starts_from_a_path_with_a_space(host, run_python, tmp_path):
+    code = """
+        import os, pathlib, shutil
+        from torch_xpu_linalg.xpu import _toolchain
+
+        real = _toolchain._library_directory("intel-opencl-rt", "libintelocl")
+        moved = pathlib.Path(sys.argv[1])
+        moved.mkdir()
+        shutil.copy(real / "libintelocl.so", moved)
+        for path in real.iterdir():
+            if path.name != "libintelocl.so":
+                (moved / path.name).symlink_to(path)
+        find = _toolchain._library_directory
+        _toolchain._library_directory = lambda wheel, name: (
+            moved if name == "libintelocl" else find(wheel, name)
+        )
+        print(torch.geqrf(torch.tensor([[3.0], [4.0]], device=txl.host_device())).a[0, 0].item())
+        print(os.environ["OCL_ICD_FILENAMES"])
+    """
+    output = run_python(code, tmp_path / "new user", OCL_ICD_FILENAMES="").stdout
+    pivot, driver = output.splitlines()
+    assert float(pivot) == pytest.approx(-5)
+    assert not os.path.exists(driver), "the process left its links behind"
 
 
 def test_a_hidden_cpu_device_is_explained(host, run_python):

@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from ._paths import SetupError, source_root
+from ._relocate import without_spaces
 
 # In link order, each with the wheel that holds it.
 _LIBRARIES = {
@@ -78,9 +79,9 @@ def prepare_runtime() -> None:
     This has no effect once something, such as dpctl, has started the SYCL runtime.
     """
     directory = _library_directory("intel-opencl-rt", "libintelocl")
-    if directory is not None:
+    if directory is not None and (directory / "libintelocl.so").exists():
         drivers = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
-        ours = str(directory / "libintelocl.so")
+        ours = str(without_spaces(directory / "libintelocl.so"))
         os.environ["OCL_ICD_FILENAMES"] = ":".join(drivers if ours in drivers else [*drivers, ours])
 
 
