@@ -50,7 +50,7 @@ def machine(monkeypatch):
         import interpreter
 
         interpreter.install(monkeypatch)
-        machine, facts = Machine("cpu"), Device(90, 2, 227 << 10)
+        machine, facts = Machine("cpu"), Device(90, 2, 227 << 10, True)
 
     class Recorded(launch.Program):
         def __init__(self, index, schedule):

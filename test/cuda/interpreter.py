@@ -43,6 +43,13 @@ def install(monkeypatch):
         return load(self, pointers, mask, other, cache, eviction, volatile)
 
     monkeypatch.setattr(interpreter.InterpreterBuilder, "create_masked_load", yielding_load)
+    update = interpreter.InterpreterBuilder.create_atomic_rmw
+
+    def yielding_update(*arguments):
+        time.sleep(1e-3)
+        return update(*arguments)
+
+    monkeypatch.setattr(interpreter.InterpreterBuilder, "create_atomic_rmw", yielding_update)
 
 
 def _argument(variant, name, kind, value):

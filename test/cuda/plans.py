@@ -6,9 +6,9 @@ from torch_xpu_linalg.cuda import lapack
 from torch_xpu_linalg.cuda.plan import Device, tiles
 
 CARDS = {
-    "A100": Device(80, 108, 163 << 10),
+    "A100": Device(80, 108, 163 << 10, True),
     "RTX4060": Device(89, 24, 99 << 10),
-    "H100": Device(90, 132, 227 << 10),
+    "H100": Device(90, 132, 227 << 10, True),
     "B200": Device(100, 148, 227 << 10),
 }
 

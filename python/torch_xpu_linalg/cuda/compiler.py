@@ -66,6 +66,7 @@ def compile_variant(variant: Variant, target: Target) -> Any:
         "enable_fp_fusion": True,  # Newton steps take their residuals by fused multiply-add
         "num_warps": variant.warps,
         "launch_pdl": values["OVERLAP"] and not variant.cooperative,
+        "maxnreg": variant.registers,
         "num_stages": variant.stages,
         "launch_cooperative_grid": variant.cooperative,
     }

@@ -4,6 +4,7 @@ Kernels stay loaded for the life of the process, since a user's graph may hold t
 """
 
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,10 +33,12 @@ _loading = threading.Lock()
 @cache
 def device_facts(index: int) -> Device:
     properties: Any = torch.cuda.get_device_properties(index)
+    capability = 10 * properties.major + properties.minor
     return Device(
-        10 * properties.major + properties.minor,
+        capability,
         properties.multi_processor_count,
         properties.shared_memory_per_block_optin,
+        capability in (80, 90) and not re.search(r"\b(H20|H800)\b", properties.name),
     )
 
 

@@ -1,6 +1,7 @@
 """The device kernels. Pointers address real numbers, and strides count them."""
 
 from .copy import copy_kernel
+from .gram_panel import gram_panel_kernel
 from .panel import panel_kernel
 from .solve import solve_kernel
 from .sums import sum_kernel
@@ -13,6 +14,7 @@ __all__ = [
     "block_factor_kernel",
     "copy_kernel",
     "gram_kernel",
+    "gram_panel_kernel",
     "merge_kernel",
     "panel_kernel",
     "project_kernel",

@@ -9,9 +9,12 @@ import triton
 import triton.language as tl
 
 from .layout import blocked, index, relayout
+from .number import Number
 
 VALUES = tl.constexpr(64)
 SLOT = tl.constexpr(2 * VALUES)  # words: a float64 takes two
+ARRIVALS_APART = tl.constexpr(8)  # a sector for each matrix
+FAN_IN, IN_FLIGHT = tl.constexpr(16), tl.constexpr(4)
 
 
 @triton.jit
@@ -59,3 +62,43 @@ def sum_over_peers(
             total += (high << 32 | (low & 0xFFFFFFFF)).to(x.dtype, bitcast=True)
     by_warp = tl.sum(tl.reshape(total, [POLLED // WARPS, WARPS, VALUES]), 0)
     return tl.sum(relayout(by_warp, LAYOUT), 0, keep_dims=True)
+
+
+@triton.jit
+def sum_tiles_over_peers(
+    tile: Number, position: tl.tensor, team: tl.tuple, round: tl.tensor
+) -> tuple[Number, tl.tensor]:
+    """The sum of every peer's float64 ``tile``, the same bits in each, and the next round.
+
+    Tiles are too large for stamps, so here peers count their arrivals, from zero. A large team
+    adds in a tree, whose nodes are its first peers.
+    """
+    arrivals, partials, matrix, rank, peers = team
+    SIZE: tl.constexpr = position.numel * len(tile)
+    arrivals = arrivals.to(tl.pointer_type(tl.int32)) + matrix * ARRIVALS_APART
+    partials = partials.to(tl.pointer_type(tl.float64)) + matrix * peers * (2 * SIZE)
+    count = peers
+    while count > 1:
+        slot = partials + round % 2 * SIZE + position
+        for part in tl.static_range(len(tile)):
+            tl.store(slot + rank * (2 * SIZE) + part * position.numel, tile[part], rank < count)
+        round += 1
+        tl.debug_barrier()
+        arrived = tl.atomic_add(arrivals, 1, sem="acq_rel") + 1
+        while arrived < round * peers:
+            arrived = tl.atomic_add(arrivals, 0, sem="acquire")
+
+        first = tl.where(count > FAN_IN, rank * FAN_IN, 0)
+        last = tl.minimum(first + FAN_IN, count)
+        tile = [(position * 0).to(tl.float64) for _ in tile]
+        for peer in range(first, last, IN_FLIGHT):
+            for i in tl.static_range(IN_FLIGHT):
+                theirs, present = slot + (peer + i) * (2 * SIZE), peer + i < last
+                real = tile[0] + tl.load(theirs, present, 0.0, cache_modifier=".cg")
+                if len(tile) == 1:
+                    tile = (real,)
+                else:
+                    theirs += position.numel
+                    tile = real, tile[1] + tl.load(theirs, present, 0.0, cache_modifier=".cg")
+        count = tl.cdiv(count, FAN_IN)
+    return tile, round

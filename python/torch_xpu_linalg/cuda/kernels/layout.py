@@ -13,13 +13,20 @@ from triton.experimental.gluon import language as gl
 
 @triton.constexpr_function
 def blocked(
-    gluon: bool, registers: Sequence[int], lanes: Sequence[int], warps: Sequence[int]
+    gluon: bool,
+    registers: Sequence[int],
+    lanes: Sequence[int],
+    warps: Sequence[int],
+    order: Sequence[int] = (),
 ) -> Any:
-    """The layout with so many adjacent elements, lanes and warps along each axis."""
+    """The layout with so many adjacent elements, lanes and warps along each axis.
+
+    ``order`` lists the axes, fastest first; the last is fastest by default.
+    """
     if not gluon:
         return None
-    last_axis_first = list(range(len(lanes)))[::-1]
-    return gl.BlockedLayout(list(registers), list(lanes), list(warps), last_axis_first)
+    order = order or range(len(lanes))[::-1]
+    return gl.BlockedLayout(list(registers), list(lanes), list(warps), list(order))
 
 
 @triton.constexpr_function
@@ -67,6 +74,35 @@ def choose(x: tl.tensor, wanted: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
 
     Adding zeros to the bits folds away, where adding them to the floats would not.
     """
-    BITS: tl.constexpr = tl.int32 if x.dtype == tl.float32 else tl.int64
+    BITS: tl.constexpr = tl.int32 if x.dtype.primitive_bitwidth == 32 else tl.int64
     bits = tl.where(wanted, x.to(BITS, bitcast=True), 0)
     return tl.sum(bits, AXIS, keep_dims=True).to(x.dtype, bitcast=True)
+
+
+@triton.jit
+def flat(row: tl.tensor) -> tl.tensor:
+    """A tile of one row as a vector, in the same lanes."""
+    return tl.sum(row, 0)
+
+
+@triton.jit
+def publish(rows: tl.tensor) -> tl.tensor:
+    """Put a tile where every warp can ``subscribe`` to its rows."""
+    if _has_layout(rows.type):
+        UNSWIZZLED: tl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
+        memory = gl.allocate_shared_memory(rows.dtype, [rows.numel], UNSWIZZLED, tl.ravel(rows))
+        return memory._reinterpret(rows.dtype, rows.shape, UNSWIZZLED)
+    else:
+        return rows
+
+
+@triton.jit
+def subscribe(
+    rows: tl.tensor, which: tl.tensor, AXIS: tl.constexpr, LAYOUT: tl.constexpr
+) -> tl.tensor:
+    """One published row, laid along an axis of a tile."""
+    if LAYOUT is None:
+        vector = tl.ravel(choose(rows, index(rows.shape[0], 0, 2, None) == which, 0))
+    else:
+        vector = rows.index(which).load(gl.SliceLayout(1 - AXIS, LAYOUT))
+    return tl.expand_dims(vector, 1 - AXIS)

@@ -33,6 +33,11 @@ def store_real_form(pointer: tl.tensor, ld: tl.tensor, x: Number, mask: tl.tenso
 
 
 @triton.jit
+def cast(x: Number, DTYPE: tl.constexpr) -> Number:
+    return [part.to(DTYPE) for part in x]
+
+
+@triton.jit
 def conj(x: Number) -> Number:
     if len(x) == 1:
         return x
@@ -46,6 +51,14 @@ def add(x: Number, y: Number) -> Number:
         return (x[0] + y[0],)
     else:
         return x[0] + y[0], x[1] + y[1]
+
+
+@triton.jit
+def sub(x: Number, y: Number) -> Number:
+    if len(x) == 1:
+        return (x[0] - y[0],)
+    else:
+        return x[0] - y[0], x[1] - y[1]
 
 
 @triton.jit

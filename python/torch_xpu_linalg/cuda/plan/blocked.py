@@ -17,7 +17,14 @@ class _Panels:
         self.s = s
         self.round = 1
         self.mailbox = a
-        if tiles.panel(s.device, s.scalar, a.batch, a.rows).variant.cooperative:
+        if tiles.uses_gram(s.device, s.scalar, a.rows):
+            self.arrivals = self.partials = a
+            if tiles.gram_panel(s.device, s.scalar, a.batch, a.rows).peers > 1:
+                panels = -(-min(a.rows, a.cols) * s.parts // tiles.PANEL)
+                self.arrivals = s.allocate(1, 32 // s.itemsize * a.batch, panels)
+                self.partials = s.allocate(2 * s.device.multiprocessors, 16384 // s.itemsize, 1)
+                steps.fill(s, self.arrivals)
+        elif tiles.panel(s.device, s.scalar, a.batch, a.rows).variant.cooperative:
             self.mailbox = s.allocate(1, MAILBOX_BYTES // s.itemsize, s.device.multiprocessors)
             steps.fill(s, self.mailbox)
 
@@ -25,6 +32,18 @@ class _Panels:
         """Factor the first panel of ``a``, and with ``keep`` write its V and T."""
         s = self.s
         cols, count = min(a.cols, tiles.PANEL // s.parts), min(tau.rows, tiles.PANEL // s.parts)
+        if tiles.uses_gram(s.device, s.scalar, a.rows):
+            variant, peers, span, limit = tiles.gram_panel(s.device, s.scalar, a.batch, a.rows)
+            s.launch(
+                variant,
+                a.batch * peers,
+                (a, tau, v, t, self.arrivals, self.partials),
+                *(*s.strides(a), s.strides(tau)[0], *s.strides(v), *s.strides(t)),
+                *(a.rows, cols, count, count * keep, peers, span, limit),
+            )
+            if peers > 1:
+                self.arrivals = self.arrivals.block(0, 1)
+            return
         variant, peers = tiles.panel(s.device, s.scalar, a.batch, a.rows)
         at_once = s.device.multiprocessors // peers if variant.cooperative else a.batch
         for first in range(0, a.batch, at_once):
@@ -115,7 +134,8 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
             following = reserved = 0
             if ahead:
                 following = step(j + done)
-                reserved = a.batch * tiles.panel(s.device, s.scalar, a.batch, rest.rows).peers
+                kind = tiles.gram_panel if tiles.uses_gram(s.device, s.scalar, rest.rows) else tiles.panel
+                reserved = a.batch * kind(s.device, s.scalar, a.batch, rest.rows).peers
                 with s.urgent():
                     steps.reflect(s, reflectors, rest.block(0, done, cols=following), adjoint=True)
                 stores.reverse()

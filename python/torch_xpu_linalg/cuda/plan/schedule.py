@@ -22,6 +22,7 @@ class Device(NamedTuple):
     capability: int  # 90 for sm_90
     multiprocessors: int
     shared_memory: int  # bytes that one block may use
+    fast_double: bool = False  # whether float64 products run on tensor cores, at the full rate
 
 
 class Scalar(NamedTuple):
@@ -87,6 +88,7 @@ class Variant:
     stages: int = 1
     aligned: tuple[str, ...] = ()  # pointers to 16 bytes, integers to VECTOR
     cooperative: bool = False  # all its programs must run at the same time
+    registers: int | None = None  # the most for a thread
 
 
 class Launch(NamedTuple):

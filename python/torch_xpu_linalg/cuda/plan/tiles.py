@@ -72,6 +72,13 @@ class Panel(NamedTuple):
     peers: int
 
 
+class GramPanel(NamedTuple):
+    variant: Variant
+    peers: int
+    span: int  # the rows of each
+    growth_limit: int
+
+
 class Update(NamedTuple):
     reflect: Variant
     reflect_many: Variant
@@ -82,12 +89,18 @@ class Update(NamedTuple):
 
 @cache
 def _variant(
-    kernel: str, scalar: Scalar, aligned: str = "", warps: int = 4, stages: int = 1, **values: int
+    kernel: str,
+    scalar: Scalar,
+    aligned: str = "",
+    warps: int = 4,
+    stages: int = 1,
+    registers: int | None = None,
+    **values: int,
 ) -> Variant:
     """The one object for these settings, since variants compare by identity."""
     constants, shared = tuple(values.items()), bool(values.get("SHARED"))
     names = tuple(aligned.split())
-    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, shared)
+    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, shared, registers)
 
 
 def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
@@ -143,6 +156,8 @@ def leaf_rows(scalar: Scalar) -> int:
 
 
 def max_panel_rows(device: Device, scalar: Scalar) -> int:
+    if uses_gram(device, scalar, 1 << 20):
+        return 1 << 30
     return leaf_rows(scalar) * min(MAX_PEERS, device.multiprocessors)
 
 
@@ -168,6 +183,32 @@ def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
         if cdiv(rows, capacity) <= min(POLLED_PEERS, device.multiprocessors // batch):
             break
     return Panel(variant, cdiv(rows, capacity))
+
+
+GRAM_REGS = None
+GRAM_FROM = 64
+GRAM_SHARE = 384
+GRAM_PEERS = 16
+GRAM_SPAN = 128
+
+
+def uses_gram(device: Device, scalar: Scalar, rows: int) -> bool:
+    return device.fast_double and scalar.real_bytes == 4 and rows > GRAM_FROM
+
+
+def gram_panel(device: Device, scalar: Scalar, batch: int, rows: int) -> GramPanel:
+    strips = cdiv(rows - PANEL // scalar.parts, STRIP)
+    peers = 1
+    if strips * STRIP > GRAM_SHARE:
+        peers = min(cdiv(strips * STRIP, GRAM_SPAN), GRAM_PEERS)
+        if rows > 16384:
+            peers = min(rows // 256, 256)
+        peers = max(1, min(peers, (1 + (rows > 16384)) * device.multiprocessors // batch))
+    span = max(cdiv(strips, peers), 1) * STRIP
+    peers = max(cdiv(strips * STRIP, span), 1)
+    aligned = "a v partials a_batch a_ld v_batch v_ld span" + " rows" * (scalar.parts == 1)
+    variant = _variant("gram_panel_kernel", scalar, aligned, 4, 1, GRAM_REGS, PARTS=scalar.parts, SHARED=peers > 1)
+    return GramPanel(variant, peers, span, 2**30 // max(span, 1024))
 
 
 def merges_panels(scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
