@@ -2,6 +2,7 @@
 
 from .copy import copy_kernel
 from .gram_panel import gram_panel_kernel
+from .group import group_project_kernel, group_subtract_kernel, substitute_kernel
 from .panel import panel_kernel
 from .solve import solve_kernel
 from .sums import sum_kernel
@@ -15,11 +16,14 @@ __all__ = [
     "copy_kernel",
     "gram_kernel",
     "gram_panel_kernel",
+    "group_project_kernel",
+    "group_subtract_kernel",
     "merge_kernel",
     "panel_kernel",
     "project_kernel",
     "reflect_kernel",
     "solve_kernel",
+    "substitute_kernel",
     "subtract_kernel",
     "sum_kernel",
     "tiny_kernel",

@@ -110,7 +110,6 @@ def gram_panel_kernel(
     span: tl.int32,
     growth_limit: tl.int32,
     PARTS: tl.constexpr,
-    SHARED: tl.constexpr,
     GLUON: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
@@ -128,12 +127,12 @@ def gram_panel_kernel(
     top = number.load(a + col * a_ld + row * PARTS, in_top, PARTS)
     t_rows = [((row + col) * 0).to(tl.float32) for _ in top]  # T, transposed
     taus += matrix * tau_batch + col * PARTS
-    start, reach, round = 0, steps, 0
+    start = 0
+    reach, round = steps, 0
     while start < steps:
         gram = _gram(body, PARTS, GLUON, TILE)
-        if SHARED:
-            team = arrivals, partials, matrix, rank, peers
-            gram, round = sum_tiles_over_peers(gram, row * COLS + col, team, round)
+        team = arrivals, partials, matrix, rank, peers
+        gram, round = sum_tiles_over_peers(gram, row * COLS + col, team, round)
         x = number.cast(number.masked(row >= start, top), tl.float64)
         depths = tl.where((row == col) & (gram[0] != 0), COLS, row * (number.square(x) != 0))
         depths = tl.max(depths, 0, keep_dims=True)

@@ -30,6 +30,11 @@ def blocked(
 
 
 @triton.constexpr_function
+def _unswizzled() -> Any:
+    return gl.SwizzledSharedLayout(1, 1, 1, [0])
+
+
+@triton.constexpr_function
 def _has_layout(kind: tl.dtype) -> bool:
     return isinstance(kind, gl.distributed_type)
 
@@ -86,23 +91,22 @@ def flat(row: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def publish(rows: tl.tensor) -> tl.tensor:
-    """Put a tile where every warp can ``subscribe`` to its rows."""
-    if _has_layout(rows.type):
-        UNSWIZZLED: tl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
-        memory = gl.allocate_shared_memory(rows.dtype, [rows.numel], UNSWIZZLED, tl.ravel(rows))
-        return memory._reinterpret(rows.dtype, rows.shape, UNSWIZZLED)
+def publish(x: tl.tensor) -> tl.tensor:
+    """Put a tensor where every warp can ``subscribe`` to its elements."""
+    if _has_layout(x.type):
+        return gl.allocate_shared_memory(x.dtype, [x.numel], _unswizzled(), tl.ravel(x))
     else:
-        return rows
+        return tl.ravel(x)
 
 
 @triton.jit
 def subscribe(
-    rows: tl.tensor, which: tl.tensor, AXIS: tl.constexpr, LAYOUT: tl.constexpr
+    board: tl.tensor, which: tl.tensor, SIZE: tl.constexpr, AXIS: tl.constexpr, LAYOUT: tl.constexpr
 ) -> tl.tensor:
-    """One published row, laid along an axis of a tile."""
+    """One run of SIZE published elements, as a vector that lies along an axis of a tile."""
+    RUNS: tl.constexpr = board.shape[0] // SIZE
     if LAYOUT is None:
-        vector = tl.ravel(choose(rows, index(rows.shape[0], 0, 2, None) == which, 0))
+        return flat(choose(tl.reshape(board, [RUNS, SIZE]), index(RUNS, 0, 2, None) == which, 0))
     else:
-        vector = rows.index(which).load(gl.SliceLayout(1 - AXIS, LAYOUT))
-    return tl.expand_dims(vector, 1 - AXIS)
+        runs = board._reinterpret(board.dtype, [RUNS, SIZE], _unswizzled())
+        return runs.index(which).load(gl.SliceLayout(1 - AXIS, LAYOUT))

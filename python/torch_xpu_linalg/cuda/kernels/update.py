@@ -14,31 +14,40 @@ from .sums import load_sum, store_partial
 
 
 @triton.jit
+def load_factor(t: tl.tensor, ld: tl.tensor, inside: tl.tensor, transposed: tl.tensor) -> tl.tensor:
+    """T, or its transpose, with zeros beyond the reflectors that are ``inside``."""
+    k = tl.arange(0, inside.shape[0])
+    factor = tl.load(t + k[:, None] + k[None, :] * ld, inside[None, :], 0.0)
+    factor = tl.where(inside[:, None], factor, 0.0)
+    if transposed != 0:
+        factor = factor.T
+    return factor
+
+
+@triton.jit
 def _subtract(
     c: tl.tensor,
     v: tl.tensor,
-    t: tl.tensor,
+    factor: tl.tensor,
     w: tl.tensor,
     c_mask: tl.tensor,
     v_mask: tl.tensor,
     start: tl.tensor,
     stop: tl.tensor,
     filled: tl.tensor,
-    t_ld: tl.tensor,
-    adjoint: tl.tensor,
     ROWS: tl.constexpr,
 ) -> None:
-    """With W = Cᵀ·V: C −= V·(W·T)ᵀ for the adjoint, else V·(W·Tᵀ)ᵀ, over a range of rows."""
-    k = tl.arange(0, v.shape[0])
-    t += k[:, None] * tl.where(adjoint != 0, 1, t_ld) + k[None, :] * tl.where(adjoint != 0, t_ld, 1)
-    z = product(split(w), split(tl.load(t, v_mask[:, None] & v_mask[None, :], 0.0)))
+    """C −= V·factor·W over a range of rows, given Wᵀ = Cᵀ·V."""
     # V on the left comes from registers, which spares TF32 a transposition in shared memory.
-    z = split(tl.trans(z))
+    z = split(product(split(factor), split(w.T)))
+    filled, row = tl.minimum(stop, filled), (start + tl.arange(0, ROWS))[:, None]
+    c_ahead = tl.load(c[None, :] + row, c_mask[None, :] & (row < filled), 0.0)
     for first in range(start, stop, ROWS):
         row = (first + tl.arange(0, ROWS))[:, None]
+        c_tile = c_ahead
+        c_ahead = tl.load(c[None, :] + row + ROWS, c_mask[None, :] & (row + ROWS < filled), 0.0)
         v_tile = tl.load(v[None, :] + row, v_mask[None, :] & (row < stop), 0.0)
         change = product(split(v_tile), z)
-        c_tile = tl.load(c[None, :] + row, c_mask[None, :] & (row < tl.minimum(stop, filled)), 0.0)
         tl.store(c[None, :] + row, c_tile - change, c_mask[None, :] & (row < stop))
 
 
@@ -87,7 +96,8 @@ def reflect_kernel(
         v_block, t_block = v + matrix * v_batch + k * v_ld, t + matrix * t_batch + start * t_ld
         c_mask, v_mask = col < cols, k < width
         w = inner_products(c, v_block, c_mask, v_mask, start, filled, ROWS)
-        _subtract(c, v_block, t_block, w, c_mask, v_mask, start, rows, filled, t_ld, adjoint, ROWS)
+        factor = load_factor(t_block, t_ld, v_mask, adjoint)
+        _subtract(c, v_block, factor, w, c_mask, v_mask, start, rows, filled, ROWS)
         tl.debug_barrier()
 
 
@@ -152,7 +162,7 @@ def subtract_kernel(
     matrix = tile // tiles
     col, k = tile % tiles * COLS + tl.arange(0, COLS), tl.arange(0, BLOCK)
     c, v = c + matrix * c_batch + col * c_ld, v + matrix * v_batch + k * v_ld
+    factor = load_factor(t + matrix * t_batch, t_ld, k < width, adjoint)
     w = load_sum(partials, tile, count, COLS, BLOCK)
     stop = tl.minimum(start + span, rows)
-    t += matrix * t_batch
-    _subtract(c, v, t, w, col < cols, k < width, start, stop, filled, t_ld, adjoint, ROWS)
+    _subtract(c, v, factor, w, col < cols, k < width, start, stop, filled, ROWS)

@@ -79,11 +79,23 @@ class _Panels:
         steps.merge_panels(s, both)
         return both
 
+    def factor_group(self, a: Matrices, tau: Matrices, store: Reflectors) -> Reflectors:
+        """Factor the blocks that ``tau`` covers, and return their reflectors."""
+        s, wide = self.s, tiles.BLOCK // self.s.parts
+        if tau.rows <= wide:
+            return self.factor_block(a, tau, store)
+        v, t = store.v.block(rows=a.rows, cols=tau.rows * s.parts), store.t
+        for j in range(0, tau.rows, wide):
+            part = Reflectors(v.block(j, j * s.parts), t.block(0, j * s.parts), tiles.BLOCK)
+            block = self.factor_block(a.block(j, j), tau.block(j, rows=wide), part)
+            steps.reflect(s, block, a.block(j, j + wide, cols=tau.rows - j - wide), adjoint=True)
+        return Reflectors(v, t, tiles.BLOCK)
+
 
 def _allocate_block(s: Schedule, a: Matrices, width: int) -> Reflectors:
     store = Reflectors.allocate(s, a.batch, a.rows, width)
-    if width > tiles.PANEL:  # the second panel writes V from its own diagonal down
-        steps.fill(s, store.v.block(0, tiles.PANEL, rows=tiles.PANEL // s.parts))
+    if width > tiles.PANEL:  # a panel writes V from its own diagonal down
+        steps.fill(s, store.v.block(0, tiles.PANEL, rows=(store.t.cols - tiles.PANEL) // s.parts))
     return store
 
 
@@ -107,6 +119,9 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
 
     def step(j: int) -> int:
         rows, cols = a.rows - j, a.cols - j
+        group = tiles.group_width(s.device, s.scalar, a.batch, rows, cols - 2 * wide) // s.parts
+        if wide < group <= tau.rows - j:
+            return group
         merges = cols > wide and tau.rows - j > narrow
         return wide if merges and tiles.merges_panels(s.scalar, a.batch, rows, cols) else narrow
 
@@ -127,7 +142,7 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
                 panels.factor(rest, tau.block(j), a, a, keep=False)
                 break
             with s.urgent() if ahead else nullcontext():
-                reflectors = panels.factor_block(rest, tau.block(j, rows=done), stores[0])
+                reflectors = panels.factor_group(rest, tau.block(j, rows=done), stores[0])
             if ahead or looks_ahead(j):
                 s.meet()
             ahead = looks_ahead(j)
@@ -137,8 +152,8 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
                 kind = tiles.gram_panel if tiles.uses_gram(s.device, s.scalar, rest.rows) else tiles.panel
                 reserved = a.batch * kind(s.device, s.scalar, a.batch, rest.rows).peers
                 with s.urgent():
-                    steps.reflect(s, reflectors, rest.block(0, done, cols=following), adjoint=True)
+                    steps.reflect(s, reflectors, rest.block(0, done, cols=following), adjoint=True, group=done * s.parts)
                 stores.reverse()
             trailing = rest.block(0, done + following)
-            steps.reflect(s, reflectors, trailing, adjoint=True, reserved=reserved)
+            steps.reflect(s, reflectors, trailing, adjoint=True, reserved=reserved, group=done * s.parts)
             j += done

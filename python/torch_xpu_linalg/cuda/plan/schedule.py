@@ -89,6 +89,10 @@ class Variant:
     aligned: tuple[str, ...] = ()  # pointers to 16 bytes, integers to VECTOR
     cooperative: bool = False  # all its programs must run at the same time
     registers: int | None = None  # the most for a thread
+    pdl: tuple = (1, 0)
+
+    def __getitem__(self, name: str) -> int:
+        return dict(self.constants)[name]
 
 
 class Launch(NamedTuple):

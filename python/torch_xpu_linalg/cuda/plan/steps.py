@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from . import tiles
-from .schedule import Matrices, Schedule, cdiv
+from .schedule import Matrices, Schedule, cdiv, round_up
 
 FAR = 2**31 - 1  # a diagonal that no matrix has
 PARTIAL_BYTES = 24 << 20  # enough for the partial sums that fill a device
@@ -61,14 +61,16 @@ def fill(s: Schedule, target: Matrices, ones: int = FAR) -> None:
     copy(s, target.block(rows=0), target, ones=ones)
 
 
-def _add_partials(s: Schedule, partials: Matrices, count: int) -> tuple[Matrices, int]:
-    """Shorten ``count`` partial sums for each result until a program can add the rest."""
+def _add_partials(
+    s: Schedule, partials: Matrices, count: int, most: int = tiles.MAX_PARTIALS
+) -> tuple[Matrices, int]:
+    """Shorten ``count`` partial sums for each result to at ``most`` so many."""
     size = partials.rows * partials.cols * s.parts
-    while count > tiles.MAX_PARTIALS:
-        groups = cdiv(count, tiles.SUM_TERMS)
+    while count > most:
+        variant = tiles.sum_partials(s.scalar, count)
+        groups = cdiv(count, variant["TERMS"])
         sums = s.allocate(partials.batch // count * groups, partials.rows, partials.cols)
-        programs = sums.batch * size // tiles.SUM_WIDTH
-        s.launch(tiles.sum_partials(s.scalar), programs, (partials, sums), size, count)
+        s.launch(variant, sums.batch * size // variant["WIDTH"], (partials, sums), size, count)
         partials, count = sums, groups
     return partials, count
 
@@ -107,6 +109,42 @@ def pack(s: Schedule, packed: Matrices, tau: Matrices, rows: int) -> Reflectors:
     return reflectors
 
 
+def _reflect_group(
+    s: Schedule, v: Matrices, t: Matrices, c: Matrices, adjoint: bool, reserved: int
+) -> None:
+    project, substitute, subtract = tiles.group_update(s.device, s.scalar, 2 if v.cols <= 2 * tiles.BLOCK else 4)
+    p, rows, coupled = s.parts, c.rows * s.parts, round_up(v.cols, tiles.BLOCK) - tiles.BLOCK
+    ld, cols = round_up(v.cols, project["WIDTH"]), round_up(c.cols, project["COLS"])
+    height = cols + round_up(coupled, project["COLS"])
+    sums = c.batch * (height // project["COLS"]) * (ld // project["WIDTH"])
+    span = tiles.span(s.device, sums, rows, 0, reserved)
+    count, strides = cdiv(rows, span), (*s.strides(c), *s.strides(v))
+    with s.scope():
+        w = s.allocate(c.batch * count, ld // p, height)
+        s.launch(
+            project,
+            sums * count,
+            (c, v, w),
+            *(*strides, rows, c.cols, v.cols),
+            *((tiles.BLOCK, v.cols - tiles.BLOCK) if adjoint else (0, coupled)),
+            span,
+        )
+        w, _ = _add_partials(s, w, count, most=1)
+        z = s.allocate(c.batch, ld // p, cols * 8 // s.scalar.real_bytes + 128)
+        s.launch(
+            substitute,
+            c.batch * cols // substitute["COLS"],
+            (w, t, z),
+            *(s.strides(w)[0], s.strides(t)[0], *s.strides(z), cols, v.cols, int(adjoint)),
+        )
+        s.launch(
+            subtract,
+            c.batch * cdiv(rows, subtract["ROWS"]) * cdiv(c.cols, subtract["COLS"]),
+            (c, v, z),
+            *(*strides, s.strides(z)[0], cols * ld, ld, rows, c.cols, v.cols),
+        )
+
+
 def reflect(
     s: Schedule,
     reflectors: Reflectors,
@@ -116,6 +154,7 @@ def reflect(
     upper: bool = False,
     filled: int | None = None,
     reserved: int = 0,
+    group: int = 0,
 ) -> None:
     """C ← Q·C or Qᴴ·C.
 
@@ -125,6 +164,18 @@ def reflect(
     if c.cols == 0:
         return
     v, t, block = reflectors
+    width = group or tiles.group_width(s.device, s.scalar, c.batch, c.rows, c.cols)
+    if min(width, v.cols) > block == tiles.BLOCK:
+        starts = range(0, v.cols, width)
+        for start in starts if adjoint else reversed(starts):
+            first = start // s.parts
+            part = c.block(first, first if upper else 0)
+            v_group, t_group = v.block(first, start, cols=width), t.block(0, start)
+            if v_group.cols > block:
+                _reflect_group(s, v_group, t_group, part, adjoint, reserved)
+            else:
+                reflect(s, Reflectors(v_group, t_group, block), part, adjoint)
+        return
     p, update = s.parts, tiles.update(s.device, s.scalar, block, c.cols <= tiles.PANEL)
     strides = *s.strides(c), *s.strides(v)
     filled_rows = (c.rows if filled is None else filled) * p

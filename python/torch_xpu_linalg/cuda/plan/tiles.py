@@ -13,7 +13,6 @@ STRIP = 64  # rows updated at a time: the height of a Hopper matrix instruction
 MAX_PEERS = 64  # programs that share a panel; each reads what all the others post
 POLLED_PEERS = 16  # beyond these, an exchange takes a second trip to memory: +40% a panel
 MAX_PARTIALS = 16  # partial sums that a program adds up for itself
-SUM_TERMS, SUM_WIDTH = 32, 128
 SOLVE_ROWS, SOLVE_COLS = 64, 4  # the largest triangle, and the right-hand sides of one program
 # Rows that one program sums in sequence. More would let rounding errors of one sign pile up.
 MAX_SPAN = 2048
@@ -87,8 +86,18 @@ class Update(NamedTuple):
     cols: int
 
 
+class GroupUpdate(NamedTuple):
+    project: Variant
+    substitute: Variant
+    subtract: Variant
+
+
+PDL = 1, 0
+def _variant(*a, **k):
+    return _variant0(PDL[0], PDL[1] * bool(k.get('SHARED')), *a, **k)
 @cache
-def _variant(
+def _variant0(
+    p0, p1,
     kernel: str,
     scalar: Scalar,
     aligned: str = "",
@@ -100,7 +109,7 @@ def _variant(
     """The one object for these settings, since variants compare by identity."""
     constants, shared = tuple(values.items()), bool(values.get("SHARED"))
     names = tuple(aligned.split())
-    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, shared, registers)
+    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, shared, registers, (p0, p1))
 
 
 def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
@@ -237,11 +246,38 @@ def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
         return _variant(kernel, scalar, aligned, 4, _stages(device, scalar), BLOCK=block, **values)
 
     return Update(
-        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=False),
-        variant("reflect_kernel", "filled", ROWS=rows, COLS=cols, MANY=True),
+        variant("reflect_kernel", "filled t t_batch t_ld", ROWS=rows, COLS=cols, MANY=False),
+        variant("reflect_kernel", "filled t t_batch t_ld", ROWS=rows, COLS=cols, MANY=True),
         variant("project_kernel", "partials span", ROWS=rows, COLS=cols),
-        variant("subtract_kernel", "partials span filled", ROWS=rows, COLS=cols),
+        variant("subtract_kernel", "partials span filled t t_batch t_ld", ROWS=rows, COLS=cols),
         cols,
+    )
+
+
+GP = {4: (32, 64, 128, 4, 3), 8: (32, 64, 64, 4, 3)}
+GS = {4: (64, 64, 32, 4, 3, 0), 8: (64, 64, 16, 4, 3, 1)}
+GZ = {4: (32, 4), 8: (16, 4)}
+GROUPS = {4: ((256, 3000), (128, 1000)), 8: ((256, 2000), (128, 500))}
+GROUP_WORK = 4 << 20
+
+
+def group_width(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> int:
+    """How many real reflectors to apply at once to so many columns."""
+    if batch * rows * cols * scalar.parts > GROUP_WORK and (scalar.real_bytes == 4 or device.fast_double):
+        for width, least in GROUPS[scalar.real_bytes]:
+            if min(cols, rows * scalar.parts) >= least:
+                return width
+    return BLOCK
+
+
+@cache
+def group_update(device: Device, scalar: Scalar, blocks: int) -> GroupUpdate:
+    aligned = "c c_batch c_ld v v_batch v_ld rows"
+    p, z, s = (x[scalar.real_bytes] for x in (GP, GZ, GS))
+    return GroupUpdate(
+        _variant("group_project_kernel", scalar, aligned + " partials span", *p[3:], ROWS=p[0], COLS=p[1], WIDTH=p[2]),
+        _variant("substitute_kernel", scalar, "w t z w_batch t_batch z_batch ld", z[1], BLOCK=BLOCK, BLOCKS=blocks, COLS=z[0]),
+        _variant("group_subtract_kernel", scalar, aligned + " z z_batch z_size z_ld", *s[3:5], ROWS=s[0], COLS=s[1], DEPTH=s[2], EARLY=s[5]),
     )
 
 
@@ -279,8 +315,9 @@ def _spans(
     return min((fewest * factor for factor in (1, 2, 3, 4, 6, 8, 12, 16)), key=cost)
 
 
-def sum_partials(scalar: Scalar) -> Variant:
-    return _variant("sum_kernel", scalar, "partials sums size", TERMS=SUM_TERMS, WIDTH=SUM_WIDTH)
+def sum_partials(scalar: Scalar, count: int) -> Variant:
+    terms = 32 if count > 8 else 4 + 4 * (count > 4)
+    return _variant("sum_kernel", scalar, "partials sums size", TERMS=terms, WIDTH=4096 // terms)
 
 
 def merge(scalar: Scalar) -> Variant:
