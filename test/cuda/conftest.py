@@ -11,8 +11,9 @@ from torch_xpu_linalg.cuda.plan import Device
 class Machine:
     """Runs public torch calls on our Triton kernels: on the GPU, or else in the interpreter."""
 
-    def __init__(self, device):
+    def __init__(self, device, facts):
         self.device = device
+        self.facts = facts
         self.launches = []
 
     def __call__(self, function, *args, **kwargs):
@@ -30,6 +31,9 @@ class Machine:
     def kernels(self):
         return {each.variant.kernel for each in self.launches}
 
+    def pretend(self, **facts):
+        self.facts = self.facts._replace(**facts)
+
     @contextmanager
     def routed(self):
         """Without a GPU, the router serves CPU tensors for the length of the block."""
@@ -45,12 +49,12 @@ class Machine:
 def machine(monkeypatch):
     """Plans are for two multiprocessors, so that small matrices reach the tall regimes."""
     if torch.cuda.is_available():
-        machine, facts = Machine("cuda"), launch.device_facts(0)._replace(multiprocessors=2)
+        machine = Machine("cuda", launch.device_facts(0)._replace(multiprocessors=2))
     else:
         import interpreter
 
         interpreter.install(monkeypatch)
-        machine, facts = Machine("cpu"), Device(90, 2, 227 << 10, True)
+        machine = Machine("cpu", Device(90, 2, 227 << 10, fast_double=True))
 
     class Recorded(launch.Program):
         def __init__(self, index, schedule):
@@ -58,7 +62,7 @@ def machine(monkeypatch):
             machine.launches += schedule.launches
 
     monkeypatch.setattr(launch, "Program", Recorded)
-    monkeypatch.setattr(launch, "device_facts", lambda index: facts)
+    monkeypatch.setattr(launch, "device_facts", lambda index: machine.facts)
     # Tests change the planner's thresholds, so no plan may outlive one.
     monkeypatch.setattr(lapack, "prepare", lapack.prepare.__wrapped__)
     return machine

@@ -6,10 +6,13 @@ from torch_xpu_linalg.cuda import kernels, launch
 from torch_xpu_linalg.cuda.plan import tiles
 
 tiles.MAX_SPAN = 128
+tiles.GROUP_HEIGHT, tiles.APPLYING_GROUPS = 0, ((256, 130, 0),)
 for dtype in (torch.float32, torch.complex128):
-    for shape in [(5, 14, 7), (2, 75, 70), (2200, 34)]:
+    for shape in [(5, 14, 7), (2, 75, 70), (2200, 34), (150, 140)]:
         torch.linalg.qr(torch.randn(shape, dtype=dtype).cuda())
-    torch.linalg.lstsq(*torch.randn(2, 3, 9, 5, dtype=dtype).cuda())
+    for shape in [(9, 5), (5, 9)]:
+        torch.linalg.lstsq(*torch.randn(2, 3, *shape, dtype=dtype).cuda())
 torch.cuda.synchronize()
-assert {variant.kernel for _, variant in launch._kernels} == set(kernels.__all__)
+unused = set() if launch.device_facts(0).fast_double else {"gram_panel_kernel"}
+assert {variant.kernel for _, variant in launch._kernels} == set(kernels.__all__) - unused
 print("every kernel ran")

@@ -26,13 +26,15 @@ def representative_variants(card):
     """Each kernel at its most shared memory, in single and in double precision."""
     largest = {}
     for dtype in (torch.float32, torch.float64):
-        for shape in [(64, 32, 32), (200, 512, 512), (5000, 200)]:
+        for shape in [(64, 32, 32), (200, 512, 512), (5000, 200), (5, 30)]:
             for each in launches_of(card, shape, dtype):
                 constants = dict(each.variant.constants)
                 size = [constants.get(name, 0) for name in ("BLOCK", "COLS", "SHARED")]
                 key = each.variant.kernel, dtype
                 if key not in largest or size > largest[key][0]:
                     largest[key] = size, each.variant
+        for each in schedule(card, "orgqr", (4096, 4096), dtype).launches:
+            largest.setdefault((each.variant.kernel, dtype), (None, each.variant))
     return [variant for _, variant in largest.values()]
 
 
@@ -42,7 +44,7 @@ def compile_all(card):
     target = compiler.Target(CARDS[card].capability, compiler.has_gluon())
     jobs = [(variant, target) for variant in representative_variants(card)]
     if card == "H100":
-        complex_plans = [schedule(card, "geqrf", (n, n), torch.complex64) for n in (8, 40)]
+        complex_plans = [schedule(card, "geqrf", (n, n), torch.complex64) for n in (8, 40, 300)]
         variants = {each.variant for plan in complex_plans for each in plan.launches}
         jobs += [(variant, target) for variant in variants]
         plain = target._replace(gluon=False)
@@ -63,8 +65,12 @@ def test_kernels_compile_and_fit(card):
     )
     assert child.returncode == 0, child.stderr
     sizes = json.loads(child.stdout)
-    assert {kernel for kernel, _ in sizes} == set(kernels.__all__)
+    unused = set() if CARDS[card].fast_double else {"gram_panel_kernel"}
+    assert {kernel for kernel, _ in sizes} == set(kernels.__all__) - unused
     assert [size for size in sizes if size[1] > CARDS[card].shared_memory] == []
+    # A team may put two of its programs on a multiprocessor.
+    teams = [size for kernel, size in sizes if "panel" in kernel]
+    assert 2 * (max(teams) + 1024) <= CARDS[card].shared_memory
 
 
 if __name__ == "__main__":

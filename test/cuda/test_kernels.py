@@ -20,6 +20,7 @@ from torch_xpu_linalg.cuda import lapack
 from torch_xpu_linalg.cuda.plan import tiles
 
 f32, f64, c64, c128 = DTYPES
+UPDATES = {"reflect_kernel", "project_kernel", "subtract_kernel"}
 
 
 def check_qr(machine, shape, dtype, mode="reduced"):
@@ -93,6 +94,7 @@ def test_look_ahead(machine, monkeypatch):
 
 @pytest.mark.parametrize(("rows", "dtype"), [(1100, f32), (600, c128)], ids=name_of)
 def test_panel_shared_by_programs(machine, rows, dtype):
+    machine.pretend(fast_double=False)
     a = make("repeated_columns", (rows, 5), dtype)
     a[:, 3] = 0
     assert_geqrf_gate(a, *machine(torch.geqrf, a))
@@ -101,6 +103,7 @@ def test_panel_shared_by_programs(machine, rows, dtype):
 
 @pytest.mark.parametrize(("shape", "dtype"), [((2, 1101, 3), f64), ((2300, 5), c64)], ids=name_of)
 def test_tsqr_has_lapacks_signs_and_reflectors(machine, shape, dtype):
+    machine.pretend(fast_double=False)
     for mode in ("reduced", "r"):
         check_qr(machine, shape, dtype, mode)
     check_geqrf(machine, shape, dtype)
@@ -123,6 +126,35 @@ def test_tsqr_of_one_level_and_of_two_with_several_blocks(machine, rows):
     assert_gate(a, *machine(torch.linalg.qr, a))
 
 
+def test_tsqr_of_a_matrix_only_just_taller_than_a_leaf(machine):
+    check_qr(machine, (1040, 66), f64)
+    assert "TSQR" in machine.regime
+
+
+@pytest.fixture
+def small_groups(machine, monkeypatch):
+    machine.pretend(fast_double=True)
+    monkeypatch.setattr(tiles, "GROUP_HEIGHT", 0)
+    monkeypatch.setattr(tiles, "APPLYING_GROUPS", ((256, 0, 0),))
+    monkeypatch.setattr(tiles, "FACTORING_GROUPS", ((256, 0, 0),))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 204, 270), f32), ((132, 140), c128)], ids=name_of)
+def test_groups_of_blocks(machine, monkeypatch, small_groups, shape, dtype):
+    monkeypatch.setattr(tiles, "AHEAD", 0)
+    check_qr(machine, shape, dtype)
+    assert "substitute_kernel" in machine.kernels
+
+
+@pytest.mark.parametrize("adjoint", [True, False])
+def test_group_of_arbitrary_reflectors_that_ends_inside_a_block(machine, small_groups, adjoint):
+    packed, tau = randn((110, 75), c64) / 10, randn((75,), c64, seed=1) / 2
+    tau[1::40] = 0
+    arguments = packed, tau, randn((110, 5), c64, seed=2), True, adjoint
+    assert_matches_cpu(machine(torch.ormqr, *arguments), torch.ormqr(*arguments))
+    assert "substitute_kernel" in machine.kernels
+
+
 def test_long_sums_are_added_in_a_tree(machine, monkeypatch):
     monkeypatch.setattr(tiles, "MAX_SPAN", 64)
     packed, tau = torch.geqrf(randn((1200, 3)))
@@ -134,8 +166,36 @@ def test_long_sums_are_added_in_a_tree(machine, monkeypatch):
 def test_batch_and_reflectors_in_parts_when_workspace_is_short(machine, monkeypatch):
     monkeypatch.setattr(lapack, "SLACK", 0)
     check_qr(machine, (2, 67, 66), f32)
-    kernels = [each.variant.kernel for each in machine.launches]
-    assert kernels.count("block_factor_kernel") == 4
+    factors = [each for each in machine.launches if each.variant.kernel == "block_factor_kernel"]
+    assert len(factors) >= 4
+    assert {each.programs for each in factors} == {1}
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((3, 301), f32), ((37, 150), c64)], ids=name_of)
+def test_flat_matrix_is_not_padded_when_workspace_is_short(machine, monkeypatch, shape, dtype):
+    monkeypatch.setattr(lapack, "SLACK", 1 << 16)
+    check_qr(machine, shape, dtype)
+    check_geqrf(machine, shape, dtype)
+    assert "block_factor_kernel" in machine.kernels or "unblocked_kernel" in machine.kernels
+
+
+@pytest.mark.parametrize("dtype", [f32, c64], ids=name_of)
+def test_tall_q_is_not_padded_when_workspace_is_short(machine, monkeypatch, dtype):
+    monkeypatch.setattr(lapack, "SLACK", 1 << 14)
+    packed, tau = torch.geqrf(randn((1101, 9), dtype))
+    assert_matches_cpu(machine(torch.orgqr, packed, tau), torch.orgqr(packed, tau))
+    updates = [each.variant for each in machine.launches if each.variant.kernel in UPDATES]
+    assert updates
+    assert not any(variant.aligned for variant in updates)
+
+
+def test_columns_in_slabs_when_workspace_is_short(machine, monkeypatch):
+    monkeypatch.setattr(lapack, "SLACK", 0)
+    monkeypatch.setattr(tiles, "MAX_SPAN", 64)
+    packed, tau = torch.geqrf(randn((520, 5)))
+    arguments = packed, tau, randn((520, 140), seed=1)
+    assert_matches_cpu(machine(torch.ormqr, *arguments), torch.ormqr(*arguments))
+    assert [each.variant.kernel for each in machine.launches].count("subtract_kernel") > 1
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -154,7 +214,7 @@ def test_known_answers(machine, name, zero_rows):
     known.check(q=q[: len(known.a)], r=r, tau=machine(torch.geqrf, a)[1])
 
 
-@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 270, 5)], ids=name_of)
+@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 270, 5), (3, 500, 5)], ids=name_of)
 @pytest.mark.parametrize("poison", [float("nan"), float("inf")])
 def test_poison_stays_in_its_matrix(machine, shape, poison):
     a = randn(shape)
@@ -215,6 +275,8 @@ def test_ormqr(machine, shape, dtype, kernel, left, adjoint):
         ((3, 7, 7), c64),
         ((70, 66), f32),
         ((6, 20), c64),
+        ((3, 20, 90), f32),
+        ((66, 70), f32),
         ((2, 1200, 3), c128),
     ],
     ids=name_of,
@@ -225,12 +287,13 @@ def test_lstsq(machine, shape, dtype):
     assert_matches_cpu(results[:2], torch.linalg.lstsq(a, b, driver="gels")[:2])
 
 
-def test_lstsq_in_parts_names_the_rank_deficient_matrix(machine, monkeypatch):
+@pytest.mark.parametrize(("cols", "kernel"), [(4, "solve_kernel"), (12, "solve_adjoint_kernel")])
+def test_lstsq_in_parts_names_the_rank_deficient_matrix(machine, monkeypatch, cols, kernel):
     monkeypatch.setattr(lapack, "SLACK", 0)
-    a, b = well_conditioned((3, 9, 4), c64), randn((3, 9, 5), c64, seed=1)
+    a, b = well_conditioned((3, 9, cols), c64), randn((3, 9, 5), c64, seed=1)
     results = machine(torch.linalg.lstsq, a, b, driver="gels")
-    assert [each.variant.kernel for each in machine.launches].count("solve_kernel") > 1
+    assert [each.variant.kernel for each in machine.launches].count(kernel) > 1
     assert_matches_cpu(results[:2], torch.linalg.lstsq(a, b, driver="gels")[:2])
-    a[2, :, 1] = 0
+    a[2, :, 1] = a[2, 1, :] = 0
     with pytest.raises(torch.linalg.LinAlgError, match="Batch element 2"):
         machine(torch.linalg.lstsq, a, b, driver="gels")

@@ -24,6 +24,10 @@ SHAPES = [
     (60001, 500),
     (4097, 4097),
     (300, 100000),
+    (3, 20000001),
+    (2, 37, 5000000),
+    (12001, 9000),
+    (33001, 1000),
 ]
 
 
@@ -35,14 +39,23 @@ def test_workspace_is_within_the_limit(shape, op, dtype):
     assert schedule("H100", op, shape, dtype).workspace <= size * (1 + (op == "r")) + (64 << 20)
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
+@pytest.mark.parametrize("shape", [(3000001, 64), (8000000, 20), (20000001, 5), (9001, 9001)], ids=name_of)
+def test_workspace_of_householder_product_is_within_the_limit(shape, dtype):
+    size = math.prod(shape) * dtype.itemsize
+    assert schedule("H100", "orgqr", shape, dtype).workspace <= size + (64 << 20)
+
+
 @pytest.mark.parametrize("card", CARDS)
 @pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
 def test_programs_that_wait_for_each_other_are_all_resident(card, dtype):
-    for shape in [(300, 4096, 32), (7, 12000, 40), (65536, 8)]:
-        launches = schedule(card, "geqrf", shape, dtype).launches
-        shared = [each.programs for each in launches if each.variant.cooperative]
-        assert shared or shape[0] == 65536
-        assert max(shared, default=0) <= CARDS[card].multiprocessors
+    shapes = [(300, 4096, 32), (7, 12000, 40), (65536, 8), (5, 300000, 20)]
+    launches = [each for shape in shapes for each in schedule(card, "geqrf", shape, dtype).launches]
+    teams = [each for each in launches if each.variant.cooperative]
+    assert teams
+    for each in teams:
+        # The registers of a multiprocessor hold eight warps of any kernel.
+        assert each.programs * each.variant.warps <= 8 * CARDS[card].multiprocessors
 
 
 @pytest.mark.parametrize("sides", [lambda r: r.randint(1, 1024), lambda r: int(1024 ** r.random())])

@@ -34,7 +34,7 @@ def parameters(variant: Variant) -> dict[str, Any]:
 
 def constants(variant: Variant, target: Target) -> dict[str, Any]:
     values: dict[str, Any] = dict(variant.constants)
-    values |= {"GLUON": target.gluon, "OVERLAP": (target.capability >= 90) * variant.pdl[0]}
+    values |= {"GLUON": target.gluon, "OVERLAP": target.capability >= 90}
     return {name: values[name] for name in parameters(variant) if name in values}
 
 
@@ -65,8 +65,7 @@ def compile_variant(variant: Variant, target: Target) -> Any:
     options = {
         "enable_fp_fusion": True,  # Newton steps take their residuals by fused multiply-add
         "num_warps": variant.warps,
-        "launch_pdl": bool(values["OVERLAP"] and (variant.pdl[1] or not variant.cooperative)),
-        "maxnreg": variant.registers,
+        "launch_pdl": values["OVERLAP"] and not variant.cooperative,
         "num_stages": variant.stages,
         "launch_cooperative_grid": variant.cooperative,
     }

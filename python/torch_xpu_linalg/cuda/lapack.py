@@ -103,7 +103,8 @@ def triangularize_request(matrix: Layout, other: Layout) -> Request:
 
 def gels_request(matrix: Layout, other: Layout) -> Request:
     a, b = _view(0, *matrix), _view(1, *other)
-    residuals, pivots = Matrices.dense(2, a.batch, b.cols, 1), Matrices.dense(3, a.batch, a.cols, 1)
+    k = min(a.rows, a.cols)
+    residuals, pivots = Matrices.dense(2, a.batch, b.cols, 1), Matrices.dense(3, a.batch, k, 1)
     views = a, b, Matrices.dense(4, a.batch, a.cols, b.cols), residuals, pivots
     room = math.prod(matrix[0]) + math.prod(other[0])
     return Request(plan.gels, views, [_column_major(matrix[0][:-2], a.cols, b.cols)], room)
@@ -184,9 +185,13 @@ def triangularize(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
 
 
 def gels(a: Tensor, b: Tensor) -> tuple[list[Tensor], str]:
-    """The solution, the squared residuals and R's diagonal, for small problems, none empty."""
+    """The solution, the squared residuals and R's diagonal, for small problems, none empty.
+
+    The residuals of wide matrices are left undefined.
+    """
     a, b, real = _merged(a), _merged(b), a.dtype.to_real()
-    residuals, pivots = (x.new_empty((*x.shape[:-2], x.shape[-1]), dtype=real) for x in (b, a))
+    residuals = b.new_empty((*b.shape[:-2], b.shape[-1]), dtype=real)
+    pivots = a.new_empty((*a.shape[:-2], min(a.shape[-2:])), dtype=real)
     layouts = (a.shape, a.stride()), (b.shape, b.stride())
     (solution,), reason = _run((a, b, residuals, pivots), gels_request, *layouts)
     return [solution, residuals, pivots], reason

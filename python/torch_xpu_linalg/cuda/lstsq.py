@@ -22,10 +22,9 @@ def lstsq(
         batch = torch.broadcast_shapes(batch, b.shape[:-2])
         a, b = a.expand(*batch, -1, -1), b.expand(*batch, -1, -1)
 
-    if m < n:
-        route = _least_norm
-    else:
-        route = lapack.gels if tiles.solves(m, n) and b.numel() else _least_squares
+    route = _least_norm if m < n else _least_squares
+    if tiles.solves(m, n) and b.numel():
+        route = lapack.gels
     (solution, residuals, pivots), reason = route(a, b)
     values = a.new_empty(0, dtype=a.dtype.to_real())
     rank = a.new_empty(0, dtype=torch.int64)

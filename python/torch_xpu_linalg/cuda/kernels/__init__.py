@@ -4,7 +4,7 @@ from .copy import copy_kernel
 from .gram_panel import gram_panel_kernel
 from .group import group_project_kernel, group_subtract_kernel, substitute_kernel
 from .panel import panel_kernel
-from .solve import solve_kernel
+from .solve import solve_adjoint_kernel, solve_kernel
 from .sums import sum_kernel
 from .tiny import tiny_kernel
 from .triangular import block_factor_kernel, gram_kernel, merge_kernel
@@ -22,6 +22,7 @@ __all__ = [
     "panel_kernel",
     "project_kernel",
     "reflect_kernel",
+    "solve_adjoint_kernel",
     "solve_kernel",
     "substitute_kernel",
     "subtract_kernel",

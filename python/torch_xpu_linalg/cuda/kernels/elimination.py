@@ -145,7 +145,11 @@ def eliminate(
             if (j >= start) & (j < stop):
                 on_row, on_col = (row % RUN == AT) & (row // RUN == run), place == AT
                 alpha, x_j, x_down = _along(x_row[0], 1), _along(x_row[1], 1), _along(x_row[2], 0)
-                squares, g_j, g_down = g_row[0][0][None, :], _along(g_row[1], 1), _along(g_row[2], 0)
+                squares, g_j, g_down = (
+                    g_row[0][0][None, :],
+                    _along(g_row[1], 1),
+                    _along(g_row[2], 0),
+                )
                 pivots = number.sliced(x, j, col, 1)
 
                 trivial = depths[None, :] <= col

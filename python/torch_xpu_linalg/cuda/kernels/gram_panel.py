@@ -32,9 +32,7 @@ def _interleaved(x: Number, RUN: tl.constexpr) -> Number:
 
 
 @triton.jit
-def _gram(
-    body: tl.tuple, PARTS: tl.constexpr, GLUON: tl.constexpr, TILE: tl.constexpr
-) -> Number:
+def _gram(body: tl.tuple, PARTS: tl.constexpr, GLUON: tl.constexpr, TILE: tl.constexpr) -> Number:
     """AᴴA over this program's rows."""
     a, a_ld, first, last, cols = body
     COLS: tl.constexpr = 32 // PARTS
@@ -50,7 +48,9 @@ def _gram(
         strip = number.load(a + (row + done) * PARTS, (row + done < last) & (col < cols), PARTS)
         right = wide.operand([tl.permute(part, 0, 2, 1) for part in x], 1, PRODUCT)
         total = wide.add_product(total, number.conj(wide.operand(x, 0, PRODUCT)), right, PRODUCT)
-    STACKED: tl.constexpr = blocked(GLUON, (1, COLS * COLS // 128, 1), (1, PARTS, COLS), (1, WARPS, 1))
+    STACKED: tl.constexpr = blocked(
+        GLUON, (1, COLS * COLS // 128, 1), (1, PARTS, COLS), (1, WARPS, 1)
+    )
     return number.moved([tl.sum(relayout(part, STACKED), 0) for part in total], TILE)
 
 

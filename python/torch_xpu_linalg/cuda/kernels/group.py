@@ -4,6 +4,7 @@ Block i would see a C that the earlier blocks have changed, so Zᵢ = (Wᵢ − 
 adjoint. Q itself takes the blocks last first, with Tᵢᵀ. The group thus needs no T of its own.
 
 As in ``update``, everything is real. W and Z are row-major, and padded with zeros to whole tiles.
+Z is kept split, so that it goes from memory straight to the tensor cores.
 """
 
 import triton
@@ -12,15 +13,6 @@ import triton.language as tl
 from .overlap import await_inputs
 from .product import inner_products, product, split
 from .update import load_factor
-
-
-@triton.jit
-def _load_split(z: tl.tensor, z_size: tl.tensor) -> tl.tuple:
-    """Z is kept split, so that it can go from memory straight to the tensor cores."""
-    if z.dtype.element_ty == tl.float32:
-        return tl.load(z), tl.load(z + z_size)
-    else:
-        return (tl.load(z),)
 
 
 @triton.jit
@@ -117,7 +109,6 @@ def group_subtract_kernel(
     v_batch: tl.int64,
     v_ld: tl.int64,
     z_batch: tl.int64,
-    z_size: tl.int64,
     z_ld: tl.int32,
     rows: tl.int32,
     cols: tl.int32,
@@ -125,11 +116,11 @@ def group_subtract_kernel(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
     DEPTH: tl.constexpr,
-    EARLY: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     """C −= V·Zᵀ."""
     await_inputs(OVERLAP)
+    SINGLE: tl.constexpr = c.dtype.element_ty == tl.float32
     # Programs sweep bands of rows, whose V stays in the cache.
     BAND: tl.constexpr = 2048 // ROWS
     strips, tiles = tl.cdiv(rows, ROWS), tl.cdiv(cols, COLS)
@@ -139,21 +130,16 @@ def group_subtract_kernel(
     height = tl.minimum(strips - band, BAND)
     first_row, first_col = (band + program % height) * ROWS, program // height * COLS
     row, col = first_row + tl.arange(0, ROWS)[:, None], first_col + tl.arange(0, COLS)[None, :]
-    c += matrix * c_batch
-    c += col * c_ld + row
-    inside = (row < rows) & (col < cols)
-    if EARLY == 1:
-        before = tl.load(c, inside)
-    k = tl.arange(0, DEPTH)
+    k, z_size = tl.arange(0, DEPTH), tiles.to(tl.int64) * COLS * z_ld
     v += matrix * v_batch + k[None, :] * v_ld + row
     z += matrix * z_batch + col.to(tl.int64) * z_ld + k[:, None]
     total = tl.zeros([ROWS, COLS], c.dtype.element_ty)
     for first in range(0, tl.minimum(width, first_row + ROWS), DEPTH):
         v_tile = tl.load(v + first * v_ld, (row < rows) & (first + k < width)[None, :], 0.0)
-        if c.dtype.element_ty == tl.float32:
-            total -= product(split(v_tile), _load_split(z + first, z_size))
+        if SINGLE:
+            total -= product(split(v_tile), (tl.load(z + first), tl.load(z + z_size + first)))
         else:
             total = tl.dot(v_tile, tl.load(z + first), total, out_dtype=tl.float64)
-    if EARLY != 1:
-        before = tl.load(c, inside)
-    tl.store(c, before + total if c.dtype.element_ty == tl.float32 else before - total, inside)
+    c += matrix * c_batch + col * c_ld + row
+    inside = (row < rows) & (col < cols)
+    tl.store(c, tl.load(c, inside) + (total if SINGLE else -total), inside)

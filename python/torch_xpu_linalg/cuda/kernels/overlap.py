@@ -2,7 +2,7 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
+from triton.language.extra.cuda import gdc_wait
 
 
 @triton.jit
@@ -10,5 +10,3 @@ def await_inputs(OVERLAP: tl.constexpr) -> None:
     """Every kernel calls this before it touches memory."""
     if OVERLAP:
         gdc_wait()
-        if OVERLAP == 2:
-            gdc_launch_dependents()

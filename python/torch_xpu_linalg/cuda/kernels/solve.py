@@ -58,3 +58,45 @@ def solve_kernel(
     on_diagonal = (row < size) & (tile == 0)
     diagonals = tl.load(r + row * r_ld + row * PARTS, on_diagonal)
     tl.store(pivots + index * size + row, diagonals, on_diagonal)
+
+
+@triton.jit
+def solve_adjoint_kernel(
+    r: tl.tensor,
+    b: tl.tensor,
+    y: tl.tensor,
+    pivots: tl.tensor,
+    b_batch: tl.int64,
+    b_row: tl.int64,
+    b_col: tl.int64,
+    first: tl.int64,
+    rows: tl.int32,
+    size: tl.int32,
+    cols: tl.int32,
+    PARTS: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """Y = [R⁻ᴴ·B; 0], and R's diagonal from matrix ``first`` on. R and Y have ``rows`` rows."""
+    await_inputs(OVERLAP)
+    tiles = tl.cdiv(cols, COLS)
+    matrix, tile = (tl.program_id(0) // tiles).to(tl.int64), tl.program_id(0) % tiles
+    row, col = tl.arange(0, ROWS)[:, None], tile * COLS + tl.arange(0, COLS)[None, :]
+    r += matrix * size * rows * PARTS
+    b += matrix * b_batch + row * b_row + col * b_col
+
+    x = number.load(b, (row < size) & (col < cols), PARTS)
+    for j in range(size):
+        diagonal = tl.load(r + j * (rows + 1) * PARTS)
+        x_j = [part / diagonal for part in number.total(number.masked(row == j, x), 0)]
+        right = number.load(r + (row * rows + j) * PARTS, (row > j) & (row < size), PARTS)
+        x = number.select(row == j, x_j, number.sub_mul(x, number.conj(right), x_j))
+
+    y += ((matrix * cols + col) * rows + row) * PARTS
+    for start in range(0, rows, ROWS):
+        inside = (start + row < rows) & (col < cols)
+        number.store(y + start * PARTS, number.masked(start + row < size, x), inside)
+    on_diagonal = (row < size) & (tile == 0)
+    diagonals = tl.load(r + row * (rows + 1) * PARTS, on_diagonal)
+    tl.store(pivots + (first + matrix) * size + row, diagonals, on_diagonal)

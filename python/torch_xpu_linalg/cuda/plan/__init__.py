@@ -3,7 +3,8 @@
 It is pure: it imports no Triton, and touches no tensor and no device.
 """
 
-from .routines import Unsupported, gels, geqrf, orgqr, ormqr, qr, triangularize
+from .least_squares import gels, triangularize
+from .routines import Unsupported, geqrf, orgqr, ormqr, qr
 from .schedule import Device, Launch, Matrices, Scalar, Schedule, Variant
 
 __all__ = [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # The buffers after the call's own tensors: each stream has its own workspace.
 WORKSPACE, URGENT_WORKSPACE = -1, -2
+URGENT_BYTES = 12 << 20  # set aside for the second stream
 VECTOR = 4  # the blocked kernels move this many real numbers at a time
 
 
@@ -88,8 +89,6 @@ class Variant:
     stages: int = 1
     aligned: tuple[str, ...] = ()  # pointers to 16 bytes, integers to VECTOR
     cooperative: bool = False  # all its programs must run at the same time
-    registers: int | None = None  # the most for a thread
-    pdl: tuple = (1, 0)
 
     def __getitem__(self, name: str) -> int:
         return dict(self.constants)[name]
@@ -137,6 +136,13 @@ class Schedule:
     def spare(self) -> int:
         """Elements of workspace still within the budget."""
         return (self.budget - self._arenas[0].used - self.urgent_workspace) // self.itemsize
+
+    @property
+    def scratch(self) -> int:
+        """Elements that a step on the current stream may take for its partial sums."""
+        if self._urgent:
+            return (URGENT_BYTES - self._arenas[1].used) // self.itemsize
+        return self.spare - max(URGENT_BYTES - self.urgent_workspace, 0) // self.itemsize
 
     def strides(self, view: Matrices) -> tuple[int, int]:
         """The batch stride and leading dimension, in real numbers."""
@@ -196,6 +202,18 @@ class Schedule:
         used = arena.used
         yield
         arena.used = used
+
+    def within_budget(self, emit: Callable[[], None]) -> bool:
+        """Call ``emit``, and undo it if that takes the workspace over the budget."""
+        first_launch, meets = len(self.launches), self._meets
+        peaks = [arena.peak for arena in self._arenas]
+        emit()
+        if self.workspace <= self.budget:
+            return True
+        del self.launches[first_launch:]
+        self._meets = meets
+        self._arenas[0].peak, self._arenas[1].peak = peaks
+        return False
 
     def in_parts(self, batch: int, emit: Callable[[range], None]) -> None:
         """Call ``emit`` on equal parts of a batch, as few as keep the workspace in budget."""

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from . import tiles
-from .schedule import Matrices, Schedule, cdiv, round_up
+from .schedule import VECTOR, Matrices, Schedule, cdiv, round_up
 
 FAR = 2**31 - 1  # a diagonal that no matrix has
 PARTIAL_BYTES = 24 << 20  # enough for the partial sums that fill a device
-SECOND_LAUNCH = 300  # what it costs to split an update in two, in the units of ``tiles.span``
 
 
 class Reflectors(NamedTuple):
@@ -61,7 +60,7 @@ def fill(s: Schedule, target: Matrices, ones: int = FAR) -> None:
     copy(s, target.block(rows=0), target, ones=ones)
 
 
-def _add_partials(
+def add_partials(
     s: Schedule, partials: Matrices, count: int, most: int = tiles.MAX_PARTIALS
 ) -> tuple[Matrices, int]:
     """Shorten ``count`` partial sums for each result to at ``most`` so many."""
@@ -82,7 +81,7 @@ def _gram(s: Schedule, v: Matrices, block: int, shift: int) -> tuple[Matrices, i
     partials = s.allocate(blocks * count, block // s.parts, block)
     variant = tiles.gram(s.device, s.scalar, block)
     s.launch(variant, partials.batch, (v, partials), *s.strides(v), rows, v.cols, span, shift)
-    return _add_partials(s, partials, count)
+    return add_partials(s, partials, count)
 
 
 def merge_panels(s: Schedule, reflectors: Reflectors) -> None:
@@ -95,7 +94,9 @@ def merge_panels(s: Schedule, reflectors: Reflectors) -> None:
 
 def pack(s: Schedule, packed: Matrices, tau: Matrices, rows: int) -> Reflectors:
     """Block reflectors of ``rows`` rows from LAPACK's compact form."""
-    v, t, block = reflectors = Reflectors.allocate(s, packed.batch, rows, packed.cols * s.parts)
+    v, t, block = reflectors = Reflectors.allocate(
+        s, packed.batch, round_up(rows, VECTOR // s.parts), packed.cols * s.parts
+    )
     columns = v._replace(cols=packed.cols, col_stride=v.col_stride * s.parts)
     copy(s, packed, columns, lowest=1, ones=0, twin=v.col_stride)
     with s.scope():
@@ -107,107 +108,3 @@ def pack(s: Schedule, packed: Matrices, tau: Matrices, rows: int) -> Reflectors:
             *(s.strides(t)[0], s.strides(tau)[0], v.cols, count),
         )
     return reflectors
-
-
-def _reflect_group(
-    s: Schedule, v: Matrices, t: Matrices, c: Matrices, adjoint: bool, reserved: int
-) -> None:
-    project, substitute, subtract = tiles.group_update(s.device, s.scalar, 2 if v.cols <= 2 * tiles.BLOCK else 4)
-    p, rows, coupled = s.parts, c.rows * s.parts, round_up(v.cols, tiles.BLOCK) - tiles.BLOCK
-    ld, cols = round_up(v.cols, project["WIDTH"]), round_up(c.cols, project["COLS"])
-    height = cols + round_up(coupled, project["COLS"])
-    sums = c.batch * (height // project["COLS"]) * (ld // project["WIDTH"])
-    span = tiles.span(s.device, sums, rows, 0, reserved)
-    count, strides = cdiv(rows, span), (*s.strides(c), *s.strides(v))
-    with s.scope():
-        w = s.allocate(c.batch * count, ld // p, height)
-        s.launch(
-            project,
-            sums * count,
-            (c, v, w),
-            *(*strides, rows, c.cols, v.cols),
-            *((tiles.BLOCK, v.cols - tiles.BLOCK) if adjoint else (0, coupled)),
-            span,
-        )
-        w, _ = _add_partials(s, w, count, most=1)
-        z = s.allocate(c.batch, ld // p, cols * 8 // s.scalar.real_bytes + 128)
-        s.launch(
-            substitute,
-            c.batch * cols // substitute["COLS"],
-            (w, t, z),
-            *(s.strides(w)[0], s.strides(t)[0], *s.strides(z), cols, v.cols, int(adjoint)),
-        )
-        s.launch(
-            subtract,
-            c.batch * cdiv(rows, subtract["ROWS"]) * cdiv(c.cols, subtract["COLS"]),
-            (c, v, z),
-            *(*strides, s.strides(z)[0], cols * ld, ld, rows, c.cols, v.cols),
-        )
-
-
-def reflect(
-    s: Schedule,
-    reflectors: Reflectors,
-    c: Matrices,
-    adjoint: bool,
-    *,
-    upper: bool = False,
-    filled: int | None = None,
-    reserved: int = 0,
-    group: int = 0,
-) -> None:
-    """C ← Q·C or Qᴴ·C.
-
-    ``upper`` says, for Q·C, that C is upper triangular. For a single block, rows of C from
-    ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
-    """
-    if c.cols == 0:
-        return
-    v, t, block = reflectors
-    width = group or tiles.group_width(s.device, s.scalar, c.batch, c.rows, c.cols)
-    if min(width, v.cols) > block == tiles.BLOCK:
-        starts = range(0, v.cols, width)
-        for start in starts if adjoint else reversed(starts):
-            first = start // s.parts
-            part = c.block(first, first if upper else 0)
-            v_group, t_group = v.block(first, start, cols=width), t.block(0, start)
-            if v_group.cols > block:
-                _reflect_group(s, v_group, t_group, part, adjoint, reserved)
-            else:
-                reflect(s, Reflectors(v_group, t_group, block), part, adjoint)
-        return
-    p, update = s.parts, tiles.update(s.device, s.scalar, block, c.cols <= tiles.PANEL)
-    strides = *s.strides(c), *s.strides(v)
-    filled_rows = (c.rows if filled is None else filled) * p
-
-    rows, sums = c.rows * p, c.batch * cdiv(c.cols, update.cols)
-    if tiles.span(s.device, sums, rows, SECOND_LAUNCH, reserved) >= rows:
-        s.launch(
-            update.reflect_many if v.cols > block else update.reflect,
-            sums,
-            (c, v, t),
-            *(*strides, *s.strides(t), rows, c.cols, v.cols),
-            *(filled_rows, int(adjoint), p * upper),
-        )
-        return
-
-    starts = range(0, v.cols, block)
-    for start in starts if adjoint else reversed(starts):
-        part = c.block(start // p, start // p if upper else 0)
-        v_block, t_block = v.block(start // p, start, cols=block), t.block(0, start)
-        rows, sums = part.rows * p, c.batch * cdiv(part.cols, update.cols)
-        sizes = part.cols, v_block.cols
-        read = filled_rows - start
-        span = tiles.span(s.device, sums, rows, 0, reserved)
-        count = cdiv(read, span)
-        with s.scope():
-            partials = s.allocate(sums * count, block // p, update.cols)
-            views = part, v_block, partials
-            s.launch(update.project, partials.batch, views, *strides, read, *sizes, span)
-            partials, count = _add_partials(s, partials, count)
-            s.launch(
-                update.subtract,
-                sums * cdiv(rows, span),
-                (part, v_block, t_block, partials),
-                *(*strides, *s.strides(t), rows, *sizes, read, int(adjoint), span, count),
-            )

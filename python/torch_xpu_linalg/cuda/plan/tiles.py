@@ -12,6 +12,7 @@ STRIP = 64  # rows updated at a time: the height of a Hopper matrix instruction
 
 MAX_PEERS = 64  # programs that share a panel; each reads what all the others post
 POLLED_PEERS = 16  # beyond these, an exchange takes a second trip to memory: +40% a panel
+FAN_IN = 16  # the peers of a Gram panel whose sums a program adds; more take a tree
 MAX_PARTIALS = 16  # partial sums that a program adds up for itself
 SOLVE_ROWS, SOLVE_COLS = 64, 4  # the largest triangle, and the right-hand sides of one program
 # Rows that one program sums in sequence. More would let rounding errors of one sign pile up.
@@ -20,6 +21,16 @@ MAX_SPAN = 2048
 # the next panel runs beside it. At a quarter of this 40×176×176 loses 10%, and at four times
 # 2×4096×4096 loses 5%.
 MERGE = AHEAD = 4 << 20
+
+# Panels taller than this come from their Gram matrix, which halves the time of 4096 rows.
+GRAM_ROWS = 288
+GRAM_SHARE, GRAM_TREE, GRAM_PEERS = 6, 256, 2
+GRAM_LEAF = 4096
+GROUP_HEIGHT = 4096
+# (real reflectors in a group, the shorter side and the bytes of the matrices from which it wins).
+# A factorisation gains only once its updates take longer than its panels.
+APPLYING_GROUPS = ((256, 500, 4 << 20),)
+FACTORING_GROUPS = ((256, 3000, 64 << 20), (128, 700, 64 << 20))
 
 # (rows, columns) of a matrix in a warp: the lanes along each.
 TINY_TILES = {
@@ -37,6 +48,7 @@ TINY_TILES = {
     (64, 32): (4, 8),
     (128, 16): (8, 4),
     (256, 8): (8, 4),
+    (4, 128): (1, 32),
 }
 TINY_BYTES = 32 * 64 * 4  # 64 registers in each lane
 
@@ -92,24 +104,19 @@ class GroupUpdate(NamedTuple):
     subtract: Variant
 
 
-PDL = 1, 0
-def _variant(*a, **k):
-    return _variant0(PDL[0], PDL[1] * bool(k.get('SHARED')), *a, **k)
 @cache
-def _variant0(
-    p0, p1,
+def _variant(
     kernel: str,
     scalar: Scalar,
     aligned: str = "",
     warps: int = 4,
     stages: int = 1,
-    registers: int | None = None,
+    cooperative: bool = False,
     **values: int,
 ) -> Variant:
     """The one object for these settings, since variants compare by identity."""
-    constants, shared = tuple(values.items()), bool(values.get("SHARED"))
-    names = tuple(aligned.split())
-    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, shared, registers, (p0, p1))
+    constants, names = tuple(values.items()), tuple(aligned.split())
+    return Variant(kernel, scalar.real_bytes, constants, warps, stages, names, cooperative)
 
 
 def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
@@ -165,8 +172,7 @@ def leaf_rows(scalar: Scalar) -> int:
 
 
 def max_panel_rows(device: Device, scalar: Scalar) -> int:
-    if uses_gram(device, scalar, 1 << 20):
-        return 1 << 30
+    """The tallest panel that a team of programs holds in registers."""
     return leaf_rows(scalar) * min(MAX_PEERS, device.multiprocessors)
 
 
@@ -177,7 +183,7 @@ def _panel(scalar: Scalar, body: int, warps: int, shared: bool) -> tuple[Variant
     top = max(PANEL // scalar.parts, 4 * warps)
     aligned = "a v mailbox a_batch a_ld v_batch v_ld" + " rows" * (scalar.parts == 1)
     constants = {"PARTS": scalar.parts, "WARPS": warps, "TOP": top, "BODY": body, "SHARED": shared}
-    return _variant("panel_kernel", scalar, aligned, warps, 1, **constants), top + body
+    return _variant("panel_kernel", scalar, aligned, warps, 1, shared, **constants), top + body
 
 
 def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
@@ -194,29 +200,23 @@ def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
     return Panel(variant, cdiv(rows, capacity))
 
 
-GRAM_REGS = None
-GRAM_FROM = 64
-GRAM_SHARE = 384
-GRAM_PEERS = 16
-GRAM_SPAN = 128
-
-
 def uses_gram(device: Device, scalar: Scalar, rows: int) -> bool:
-    return device.fast_double and scalar.real_bytes == 4 and rows > GRAM_FROM
+    return device.fast_double and scalar.real_bytes == 4 and rows > GRAM_ROWS
 
 
 def gram_panel(device: Device, scalar: Scalar, batch: int, rows: int) -> GramPanel:
-    strips = cdiv(rows - PANEL // scalar.parts, STRIP)
-    peers = 1
-    if strips * STRIP > GRAM_SHARE:
-        peers = min(cdiv(strips * STRIP, GRAM_SPAN), GRAM_PEERS)
-        if rows > 16384:
-            peers = min(rows // 256, 256)
-        peers = max(1, min(peers, (1 + (rows > 16384)) * device.multiprocessors // batch))
-    span = max(cdiv(strips, peers), 1) * STRIP
-    peers = max(cdiv(strips * STRIP, span), 1)
+    strips = max(cdiv(rows - PANEL // scalar.parts, STRIP), 1)
+    if strips > GRAM_TREE:  # two programs fit a multiprocessor
+        peers = min(cdiv(strips, 2), GRAM_PEERS * device.multiprocessors // batch)
+    elif strips > GRAM_SHARE:
+        peers = min(cdiv(strips, 2), FAN_IN, device.multiprocessors // batch)
+    else:
+        peers = 1
+    span = cdiv(strips, max(peers, 1)) * STRIP
+    peers = cdiv(strips * STRIP, span)
     aligned = "a v partials a_batch a_ld v_batch v_ld span" + " rows" * (scalar.parts == 1)
-    variant = _variant("gram_panel_kernel", scalar, aligned, 4, 1, GRAM_REGS, PARTS=scalar.parts, SHARED=peers > 1)
+    variant = _variant("gram_panel_kernel", scalar, aligned, 4, 1, peers > 1, PARTS=scalar.parts)
+    # Of float64's 29 extra bits, a sum of equal terms loses those of a sixteenth of its length.
     return GramPanel(variant, peers, span, 2**30 // max(span, 1024))
 
 
@@ -236,13 +236,15 @@ def _stages(device: Device, scalar: Scalar) -> int:
 
 
 @cache
-def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
+def update(device: Device, scalar: Scalar, block: int, narrow: bool, padded: bool) -> Update:
+    """Unless the matrices are ``padded`` to whole vectors, loads take one number at a time."""
     single = scalar.real_bytes == 4
     # Wider or deeper tiles spill registers in double precision, which costs up to 10%.
     rows, cols = STRIP if single else 32, 64 if single and not narrow else 32
 
     def variant(kernel: str, aligned: str, **values: int) -> Variant:
         aligned += " c c_batch c_ld v v_batch v_ld rows"
+        aligned *= padded
         return _variant(kernel, scalar, aligned, 4, _stages(device, scalar), BLOCK=block, **values)
 
     return Update(
@@ -254,30 +256,34 @@ def update(device: Device, scalar: Scalar, block: int, narrow: bool) -> Update:
     )
 
 
-GP = {4: (32, 64, 128, 4, 3), 8: (32, 64, 64, 4, 3)}
-GS = {4: (64, 64, 32, 4, 3, 0), 8: (64, 64, 16, 4, 3, 1)}
-GZ = {4: (32, 4), 8: (16, 4)}
-GROUPS = {4: ((256, 3000), (128, 1000)), 8: ((256, 2000), (128, 500))}
-GROUP_WORK = 4 << 20
-
-
-def group_width(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> int:
-    """How many real reflectors to apply at once to so many columns."""
-    if batch * rows * cols * scalar.parts > GROUP_WORK and (scalar.real_bytes == 4 or device.fast_double):
-        for width, least in GROUPS[scalar.real_bytes]:
-            if min(cols, rows * scalar.parts) >= least:
+def group(device: Device, scalar: Scalar, batch: int, rows: int, cols: int, factoring: bool) -> int:
+    """How many real reflectors to apply at once."""
+    size, side = (
+        batch * rows * cols * scalar.parts * scalar.real_bytes,
+        min(rows * scalar.parts, cols),
+    )
+    if scalar.real_bytes == 4 or device.fast_double:
+        for width, least_side, least_bytes in FACTORING_GROUPS if factoring else APPLYING_GROUPS:
+            if (
+                side >= least_side
+                and size >= least_bytes
+                and rows * scalar.parts * scalar.real_bytes >= GROUP_HEIGHT
+            ):
                 return width
     return BLOCK
 
 
 @cache
-def group_update(device: Device, scalar: Scalar, blocks: int) -> GroupUpdate:
+def group_update(scalar: Scalar, width: int) -> GroupUpdate:
+    single = scalar.real_bytes == 4
     aligned = "c c_batch c_ld v v_batch v_ld rows"
-    p, z, s = (x[scalar.real_bytes] for x in (GP, GZ, GS))
+    projected = {"ROWS": 32, "COLS": 64, "WIDTH": 128 if single else 64}
+    substituted = {"BLOCK": BLOCK, "BLOCKS": width // BLOCK, "COLS": 16}
+    subtracted = {"ROWS": STRIP, "COLS": 64, "DEPTH": 32 if single else 16}
     return GroupUpdate(
-        _variant("group_project_kernel", scalar, aligned + " partials span", *p[3:], ROWS=p[0], COLS=p[1], WIDTH=p[2]),
-        _variant("substitute_kernel", scalar, "w t z w_batch t_batch z_batch ld", z[1], BLOCK=BLOCK, BLOCKS=blocks, COLS=z[0]),
-        _variant("group_subtract_kernel", scalar, aligned + " z z_batch z_size z_ld", *s[3:5], ROWS=s[0], COLS=s[1], DEPTH=s[2], EARLY=s[5]),
+        _variant("group_project_kernel", scalar, aligned + " partials span", 4, 3, **projected),
+        _variant("substitute_kernel", scalar, "w t z w_batch t_batch z_batch ld", **substituted),
+        _variant("group_subtract_kernel", scalar, aligned + " z z_batch z_ld", 4, 3, **subtracted),
     )
 
 
@@ -289,20 +295,21 @@ def gram(device: Device, scalar: Scalar, block: int) -> Variant:
     return _variant("gram_kernel", scalar, aligned, warps, stages, BLOCK=block, ROWS=2048 // block)
 
 
-def span(device: Device, sums: int, rows: int, split_cost: int = 0, reserved: int = 0) -> int:
+def span(device: Device, sums: int, rows: int, split_cost: int = 0, reserved: int = 0, most: int = 2**31) -> int:
     """How many rows of a sum each program takes, when so many ``sums`` are made at once.
 
-    If it can, it leaves room on the device for ``reserved`` programs of another stream.
+    If it can, it leaves room on the device for ``reserved`` programs of another stream, and makes at
+    ``most`` so many spans.
     """
     strips = cdiv(rows, STRIP)
     fewest = cdiv(rows, MAX_SPAN)
-    spans = _spans(device.multiprocessors, sums, strips, fewest, split_cost, reserved)
+    spans = _spans(device.multiprocessors, sums, strips, fewest, min(most // fewest, 16), split_cost, reserved)
     return cdiv(strips, spans) * STRIP
 
 
 @lru_cache(maxsize=8192)
 def _spans(
-    multiprocessors: int, sums: int, strips: int, fewest: int, split_cost: int, reserved: int
+    multiprocessors: int, sums: int, strips: int, fewest: int, finest: int, split_cost: int, reserved: int
 ) -> int:
     def cost(spans: int) -> float:
         """In units of the time that a busy multiprocessor takes for one row."""
@@ -312,7 +319,8 @@ def _spans(
         time = ((strips / spans + 1) * STRIP + adding) * turns + split_cost * (spans > 1)
         return time * 2 if reserved and sums * spans + reserved > 2 * multiprocessors else time
 
-    return min((fewest * factor for factor in (1, 2, 3, 4, 6, 8, 12, 16)), key=cost)
+    finer = (fewest * factor for factor in (2, 3, 4, 6, 8, 12, 16) if factor <= finest)
+    return min((fewest, *finer), key=cost)
 
 
 def sum_partials(scalar: Scalar, count: int) -> Variant:
@@ -331,11 +339,10 @@ def block_factor(scalar: Scalar, block: int) -> Variant:
 
 def solves(rows: int, cols: int) -> bool:
     """Whether one warp can finish a least-squares problem: its triangle, and its residual."""
-    return 0 < cols <= SOLVE_ROWS and cols <= rows <= 16 * SOLVE_ROWS
+    return 0 < min(rows, cols) <= SOLVE_ROWS and max(rows, cols) <= 16 * SOLVE_ROWS
 
 
 def solve(scalar: Scalar, rows: int, cols: int) -> Variant:
-    tile_rows = 16 if cols <= 16 and rows <= 64 else SOLVE_ROWS
-    return _variant(
-        "solve_kernel", scalar, warps=1, PARTS=scalar.parts, ROWS=tile_rows, COLS=SOLVE_COLS
-    )
+    kernel = "solve_kernel" if rows >= cols else "solve_adjoint_kernel"
+    tile_rows = 16 if min(rows, cols) <= 16 and max(rows, cols) <= 64 else SOLVE_ROWS
+    return _variant(kernel, scalar, warps=1, PARTS=scalar.parts, ROWS=tile_rows, COLS=SOLVE_COLS)

@@ -17,12 +17,14 @@ ASPECT = 16  # the least rows of a leaf for each column; half or twice as many l
 
 def leaf_height(s: Schedule, cols: int) -> int:
     least = tiles.leaf_rows(s.scalar)
+    if tiles.uses_gram(s.device, s.scalar, least):
+        least = tiles.GRAM_LEAF
     return min(round_up(ASPECT * cols, least), tiles.max_panel_rows(s.device, s.scalar))
 
 
 def partition(s: Schedule, a: Matrices) -> tuple[int, int, int]:
     """The height of a leaf, the number of leaves, and the rows of A₀."""
-    height = leaf_height(s, a.cols)
+    height = min(leaf_height(s, a.cols), (a.rows - a.cols) // tiles.STRIP * tiles.STRIP)
     count = (a.rows - a.cols) // height
     return height, count, a.rows - count * height
 
@@ -62,9 +64,8 @@ def reduced(s: Schedule, a: Matrices, target: Matrices | None) -> Iterator[Matri
         upper = stack.rows <= tiles.max_panel_rows(s.device, s.scalar) or height % n == 0
 
         def expand(part: range) -> None:
-            reflectors = steps.pack(s, parked.part(part), taus.part(part), height)
-            work = s.staging(parked.part(part))
-            apply.expand(s, reflectors, triangles.part(part), work, upper)
+            work, top = s.staging(parked.part(part)), triangles.part(part)
+            apply.form_q(s, parked.part(part), taus.part(part), work, top, upper)
             steps.copy(s, work, parked.part(part))
 
         steps.copy(s, stack, target.block(rows=top))

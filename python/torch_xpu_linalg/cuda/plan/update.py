@@ -1,0 +1,130 @@
+"""Applies block reflectors: all in one launch, block by block, or in groups of blocks."""
+
+from . import steps, tiles
+from .schedule import Matrices, Schedule, cdiv, round_up
+from .steps import Reflectors
+
+SECOND_LAUNCH = 300  # what it costs to split an update in two, in the units of ``tiles.span``
+
+
+def reflect(
+    s: Schedule,
+    reflectors: Reflectors,
+    c: Matrices,
+    adjoint: bool,
+    *,
+    group: int = tiles.BLOCK,
+    upper: bool = False,
+    filled: int | None = None,
+    reserved: int = 0,
+) -> None:
+    """C ← Q·C or Qᴴ·C, with at most a ``group`` of real reflectors at a time.
+
+    ``upper`` says, for Q·C, that C is upper triangular. For a single block, rows of C from
+    ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
+    """
+    if c.cols == 0:
+        return
+    v, t, block = reflectors
+    p, filled = s.parts, c.rows if filled is None else filled
+    update = tiles.update(s.device, s.scalar, block, c.cols <= tiles.PANEL, s.is_aligned(c))
+    step = group if min(group, v.cols) > tiles.BLOCK else block
+    rows, sums = c.rows * p, c.batch * cdiv(c.cols, update.cols)
+    if step == block and tiles.span(s.device, sums, rows, SECOND_LAUNCH, reserved) >= rows:
+        s.launch(
+            update.reflect_many if v.cols > block else update.reflect,
+            sums,
+            (c, v, t),
+            *(*s.strides(c), *s.strides(v), *s.strides(t), rows, c.cols, v.cols),
+            *(filled * p, int(adjoint), p * upper),
+        )
+        return
+
+    starts = range(0, v.cols, step)
+    for start in starts if adjoint else reversed(starts):
+        part = c.block(start // p, start // p if upper else 0)
+        some = Reflectors(v.block(start // p, start, cols=step), t.block(0, start), block)
+        if some.v.cols > block:
+            for slab in _slabs(s, part, group):
+                _reflect_group(s, some, slab, adjoint, group, reserved)
+        else:
+            for slab in _slabs(s, part, block):
+                _reflect_block(s, update, some, slab, adjoint, filled * p - start, reserved)
+
+
+def _reflect_block(
+    s: Schedule,
+    update: tiles.Update,
+    reflectors: Reflectors,
+    c: Matrices,
+    adjoint: bool,
+    read: int,
+    reserved: int,
+) -> None:
+    """Programs share the columns of C, of which the first ``read`` real rows count."""
+    v, t, block = reflectors
+    rows, sums = c.rows * s.parts, c.batch * cdiv(c.cols, update.cols)
+    strides, sizes = (*s.strides(c), *s.strides(v)), (c.cols, v.cols)
+    most = s.scratch * s.parts // (sums * block * update.cols) * 15 // 16
+    span = tiles.span(s.device, sums, rows, 0, reserved, most)
+    count = cdiv(read, span)
+    with s.scope():
+        partials = s.allocate(sums * count, block // s.parts, update.cols)
+        s.launch(update.project, partials.batch, (c, v, partials), *strides, read, *sizes, span)
+        partials, count = steps.add_partials(s, partials, count)
+        s.launch(
+            update.subtract,
+            sums * cdiv(rows, span),
+            (c, v, t, partials),
+            *(*strides, *s.strides(t), rows, *sizes, read, int(adjoint), span, count),
+        )
+
+
+def group_room(s: Schedule, c: Matrices, group: int) -> int:
+    """Elements of workspace for each column of C: W's partial sums, their total, and Z."""
+    spans = cdiv(c.rows * s.parts, tiles.MAX_SPAN)
+    return c.batch * group // s.parts * (spans + cdiv(spans, 16) + 2)
+
+
+def _slabs(s: Schedule, c: Matrices, group: int) -> list[Matrices]:
+    """Equal runs of columns, as few as keep the workspace in budget."""
+    narrowest = 2 * group  # each slab pays again for a group's Vᵀ·V
+    if c.cols <= narrowest or c.batch > 1:  # a batch makes room by being cut into parts
+        return [c]
+    count = cdiv(c.cols, max(s.scratch // group_room(s, c, group) - group - tiles.BLOCK, narrowest))
+    cols = round_up(cdiv(c.cols, count), tiles.BLOCK)
+    return [c.block(0, first, cols=cols) for first in range(0, c.cols, cols)]
+
+
+def _reflect_group(
+    s: Schedule, reflectors: Reflectors, c: Matrices, adjoint: bool, group: int, reserved: int
+) -> None:
+    v, t, block = reflectors
+    project, substitute, subtract = tiles.group_update(s.scalar, group)
+    rows, strides = c.rows * s.parts, (*s.strides(c), *s.strides(v))
+    # Every block but the first to be applied is coupled to those before it.
+    others = round_up(v.cols, block) - block
+    coupled = (block, v.cols - block) if adjoint else (0, others)
+    ld, cols = round_up(v.cols, project["WIDTH"]), round_up(c.cols, project["COLS"])
+    sums = c.batch * (cols + others) // project["COLS"] * ld // project["WIDTH"]
+    most = s.scratch * s.parts // (c.batch * ld * (cols + others)) * 15 // 16 - 3
+    span = tiles.span(s.device, sums, rows, 0, reserved, most)
+    count = cdiv(rows, span)
+    with s.scope():
+        w = s.allocate(c.batch * count, ld // s.parts, cols + others)
+        s.launch(project, sums * count, (c, v, w), *strides, rows, c.cols, v.cols, *coupled, span)
+        w, _ = steps.add_partials(s, w, count, most=1)
+        halves = 2 if s.scalar.real_bytes == 4 else 1
+        z = s.allocate(c.batch, ld // s.parts, cols * halves)
+        s.launch(
+            substitute,
+            c.batch * cols // substitute["COLS"],
+            (w, t, z),
+            *(s.strides(w)[0], s.strides(t)[0], *s.strides(z), cols, v.cols, int(adjoint)),
+        )
+        s.launch(
+            subtract,
+            c.batch * cdiv(rows, subtract["ROWS"]) * cols // subtract["COLS"],
+            (c, v, z),
+            *(*strides, *s.strides(z), rows, c.cols, v.cols),
+        )

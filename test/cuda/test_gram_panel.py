@@ -1,0 +1,103 @@
+"""Panels from a Gram matrix must give Householder's results, also where G loses the answer."""
+
+import pytest
+import torch
+
+from support import (
+    FAMILIES,
+    assert_gate,
+    assert_geqrf_gate,
+    assert_matches_cpu,
+    make,
+    name_of,
+    randn,
+    well_conditioned,
+)
+from torch_xpu_linalg.cuda import lapack
+from torch_xpu_linalg.cuda.plan import tiles
+
+f32, c64 = torch.float32, torch.complex64
+
+
+@pytest.fixture
+def run(machine, monkeypatch):
+    """Calls on ``machine``, with every panel from its Gram matrix."""
+    machine.pretend(fast_double=True)
+    monkeypatch.setattr(tiles, "GRAM_ROWS", 0)
+    monkeypatch.setattr(tiles, "TINY_BYTES", 0)
+
+    def call(*args, **kwargs):
+        results = machine(*args, **kwargs)
+        assert {name for name in machine.kernels if "panel" in name} == {"gram_panel_kernel"}
+        return results
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2, 101, 70), f32), ((20, 45), f32), ((50, 35), c64)], ids=name_of
+)
+def test_has_lapacks_signs_and_reflectors(run, shape, dtype):
+    a = well_conditioned(shape, dtype)
+    assert_matches_cpu(run(torch.geqrf, a), torch.geqrf(a))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("shape", "dtype"), [((90, 14), f32), ((40, 19), c64)], ids=name_of)
+def test_gate(run, shape, dtype, family):
+    a = make(family, shape, dtype)
+    assert_gate(a, *run(torch.linalg.qr, a))
+
+
+def lauchli(noise):
+    """The classic matrix whose Gram matrix rounds to a singular one."""
+    return torch.cat([torch.ones_like(noise[:1]), 1e-9 * torch.eye(*noise.shape)[:-1]])
+
+
+def hidden_singularity(noise):
+    """No pivot is small, but the triangle's inverse doubles with each column."""
+    triangle = 2 * torch.eye(noise.shape[1]) - torch.ones_like(noise[: noise.shape[1]]).triu()
+    return torch.linalg.qr(noise).Q @ triangle
+
+
+def block_triangular(noise):
+    noise[7:, :7] = 0
+    return noise
+
+
+STRUCTURED = [
+    lauchli,
+    hidden_singularity,
+    block_triangular,
+    lambda noise: torch.eye(*noise.shape) + 1e-12 * noise,
+    lambda noise: torch.eye(*noise.shape)[noise[:, 0].real.argsort()].to(noise.dtype),
+]
+NAMES = ["lauchli", "hidden_singularity", "block_triangular", "near_identity", "permutation"]
+
+
+@pytest.mark.parametrize("build", STRUCTURED, ids=NAMES)
+@pytest.mark.parametrize(("shape", "dtype"), [((70, 32), f32), ((40, 16), c64)], ids=name_of)
+def test_structure_that_a_gram_matrix_hides(run, shape, dtype, build):
+    a = build(randn(shape, dtype))
+    assert_gate(a, *run(torch.linalg.qr, a))
+    packed, tau = run(torch.geqrf, a)
+    assert_geqrf_gate(a, packed, tau)
+    assert torch.equal(tau == 0, torch.geqrf(a)[1] == 0)
+
+
+@pytest.mark.parametrize(("multiprocessors", "rows", "dtype"), [(4, 500, c64), (10, 2500, f32)])
+def test_peers_restart_together(run, machine, monkeypatch, multiprocessors, rows, dtype):
+    machine.pretend(multiprocessors=multiprocessors)
+    monkeypatch.setattr(tiles, "GRAM_TREE", 20)
+    a = make("repeated_columns", (rows, 4), dtype)
+    assert_geqrf_gate(a, *run(torch.geqrf, a))
+    (team,) = (each.programs for each in machine.launches if each.variant.cooperative)
+    assert (team > tiles.FAN_IN) == (rows == 2500)
+
+
+def test_any_height_until_workspace_is_short(run, machine, monkeypatch):
+    a = well_conditioned((4301, 3), c64)
+    for slack, regime in [(lapack.SLACK, "blocked Householder"), (0, "tall: TSQR")]:
+        monkeypatch.setattr(lapack, "SLACK", slack)
+        assert_matches_cpu(run(torch.linalg.qr, a), torch.linalg.qr(a))
+        assert machine.regime == regime
