@@ -6,7 +6,7 @@ from torch_xpu_linalg.cuda import kernels, launch
 from torch_xpu_linalg.cuda.plan import tiles
 
 tiles.MAX_SPAN = 128
-tiles.GROUP_HEIGHT, tiles.APPLYING_GROUPS = 0, ((256, 130, 0),)
+tiles.GROUP_ROWS = 0
 for dtype in (torch.float32, torch.complex128):
     for shape in [(5, 14, 7), (2, 75, 70), (2200, 34), (150, 140)]:
         torch.linalg.qr(torch.randn(shape, dtype=dtype).cuda())

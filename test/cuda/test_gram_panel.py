@@ -85,7 +85,7 @@ def test_structure_that_a_gram_matrix_hides(run, shape, dtype, build):
     assert torch.equal(tau == 0, torch.geqrf(a)[1] == 0)
 
 
-@pytest.mark.parametrize(("multiprocessors", "rows", "dtype"), [(4, 500, c64), (10, 2500, f32)])
+@pytest.mark.parametrize(("multiprocessors", "rows", "dtype"), [(4, 500, c64), (20, 2500, f32)])
 def test_peers_restart_together(run, machine, monkeypatch, multiprocessors, rows, dtype):
     machine.pretend(multiprocessors=multiprocessors)
     monkeypatch.setattr(tiles, "GRAM_TREE", 20)
@@ -93,6 +93,14 @@ def test_peers_restart_together(run, machine, monkeypatch, multiprocessors, rows
     assert_geqrf_gate(a, *run(torch.geqrf, a))
     (team,) = (each.programs for each in machine.launches if each.variant.cooperative)
     assert (team > tiles.FAN_IN) == (rows == 2500)
+
+
+def test_narrow_tile(run, machine, monkeypatch):
+    monkeypatch.setattr(tiles, "NARROW_GRAM", 0)
+    a = well_conditioned((2, 301, 45))
+    assert_matches_cpu(run(torch.linalg.qr, a), torch.linalg.qr(a))
+    panels = [each.variant for each in machine.launches if "panel" in each.variant.kernel]
+    assert [variant["COLS"] for variant in panels] == [32, 16]
 
 
 def test_any_height_until_workspace_is_short(run, machine, monkeypatch):

@@ -134,9 +134,8 @@ def test_tsqr_of_a_matrix_only_just_taller_than_a_leaf(machine):
 @pytest.fixture
 def small_groups(machine, monkeypatch):
     machine.pretend(fast_double=True)
-    monkeypatch.setattr(tiles, "GROUP_HEIGHT", 0)
-    monkeypatch.setattr(tiles, "APPLYING_GROUPS", ((256, 0, 0),))
-    monkeypatch.setattr(tiles, "FACTORING_GROUPS", ((256, 0, 0),))
+    monkeypatch.setattr(tiles, "applying_group", lambda *sizes: tiles.GROUP)
+    monkeypatch.setattr(tiles, "factoring_group", lambda *sizes: tiles.GROUP)
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [((2, 204, 270), f32), ((132, 140), c128)], ids=name_of)

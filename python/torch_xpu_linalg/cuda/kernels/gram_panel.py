@@ -19,7 +19,6 @@ from .number import Number
 from .overlap import await_inputs
 
 WARPS = tl.constexpr(4)
-STRIP = tl.constexpr(16)  # the rows that a warp multiplies at a time
 
 
 @triton.jit
@@ -32,10 +31,10 @@ def _interleaved(x: Number, RUN: tl.constexpr) -> Number:
 
 
 @triton.jit
-def _gram(body: tl.tuple, PARTS: tl.constexpr, GLUON: tl.constexpr, TILE: tl.constexpr) -> Number:
+def _gram(body: tl.tuple, PARTS: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr, GLUON: tl.constexpr, TILE: tl.constexpr) -> Number:
     """AᴴA over this program's rows."""
     a, a_ld, first, last, cols = body
-    COLS: tl.constexpr = 32 // PARTS
+    STRIP: tl.constexpr = ROWS // WARPS
     LOADED: tl.constexpr = blocked(GLUON, (1, 1, 4), (1, 8, 4), (WARPS, 1, 1))
     PRODUCT: tl.constexpr = wide.accumulator(GLUON, (WARPS, 1, 1))
     col = index(COLS, 1, 3, LOADED)
@@ -43,13 +42,13 @@ def _gram(body: tl.tuple, PARTS: tl.constexpr, GLUON: tl.constexpr, TILE: tl.con
     a += col * a_ld
     strip = number.load(a + row * PARTS, (row < last) & (col < cols), PARTS)
     total = wide.zeros(strip, (WARPS, COLS, COLS), PRODUCT)
-    for done in range(WARPS * STRIP, last - first + WARPS * STRIP, WARPS * STRIP):
+    for done in range(ROWS, last - first + ROWS, ROWS):
         x = _interleaved(number.cast(strip, tl.float64), 4)
         strip = number.load(a + (row + done) * PARTS, (row + done < last) & (col < cols), PARTS)
         right = wide.operand([tl.permute(part, 0, 2, 1) for part in x], 1, PRODUCT)
         total = wide.add_product(total, number.conj(wide.operand(x, 0, PRODUCT)), right, PRODUCT)
     STACKED: tl.constexpr = blocked(
-        GLUON, (1, COLS * COLS // 128, 1), (1, PARTS, COLS), (1, WARPS, 1)
+        GLUON, (1, COLS * COLS // 128, 1), (1, 32 // COLS, COLS), (1, WARPS, 1)
     )
     return number.moved([tl.sum(relayout(part, STACKED), 0) for part in total], TILE)
 
@@ -61,13 +60,13 @@ def _multiply(
     v: tl.tensor,
     v_ld: tl.tensor,
     block_cols: tl.tensor,
+    ROWS: tl.constexpr,
     GLUON: tl.constexpr,
 ) -> None:
     """A ← A·M over this program's rows, with a copy in V. Tiles are [column, row]."""
     a, a_ld, first, last, cols = body
     PARTS: tl.constexpr = len(m)
-    COLS: tl.constexpr = 32 // PARTS
-    ROWS: tl.constexpr = WARPS * STRIP
+    COLS: tl.constexpr = m[0].shape[0]
     LOADED: tl.constexpr = blocked(GLUON, (1, 2), (4, 8), (1, WARPS), (0, 1))
     STORED: tl.constexpr = blocked(GLUON, (1, 4), (8, 4), (1, WARPS))
     PRODUCT: tl.constexpr = wide.accumulator(GLUON, (1, WARPS))
@@ -110,13 +109,14 @@ def gram_panel_kernel(
     span: tl.int32,
     growth_limit: tl.int32,
     PARTS: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
     GLUON: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     """Factor ``steps`` columns in place; write ``block_cols`` of V and T, in real form."""
     await_inputs(OVERLAP)
-    COLS: tl.constexpr = 32 // PARTS
-    TILE: tl.constexpr = blocked(GLUON, (COLS * COLS // 128, 1), (PARTS, COLS), (WARPS, 1))
+    TILE: tl.constexpr = blocked(GLUON, (COLS * COLS // 128, 1), (32 // COLS, COLS), (WARPS, 1))
     matrix, rank = tl.program_id(0) // peers, tl.program_id(0) % peers
     a, v = a + matrix * a_batch, v + matrix * v_batch
     first = COLS + rank * span
@@ -130,7 +130,7 @@ def gram_panel_kernel(
     start = 0
     reach, round = steps, 0
     while start < steps:
-        gram = _gram(body, PARTS, GLUON, TILE)
+        gram = _gram(body, PARTS, ROWS, COLS, GLUON, TILE)
         team = arrivals, partials, matrix, rank, peers
         gram, round = sum_tiles_over_peers(gram, row * COLS + col, team, round)
         x = number.cast(number.masked(row >= start, top), tl.float64)
@@ -170,7 +170,7 @@ def gram_panel_kernel(
                 new = number.add(new, wide.product(u, t_rows, GLUON, TILE))
             new = number.select(row == col, tau, number.scaled(new, -1.0))
             t_rows = number.select(finished, number.cast(new, tl.float32), t_rows)
-            _multiply(body, m, v, v_ld, block_cols, GLUON)
+            _multiply(body, m, v, v_ld, block_cols, ROWS, GLUON)
             start, reach = stop, steps
             tl.debug_barrier()
 

@@ -29,13 +29,17 @@ def group_project_kernel(
     width: tl.int32,
     first_coupled: tl.int32,
     coupled: tl.int32,
+    short_cols: tl.int32,
     span: tl.int32,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
     WIDTH: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """W, with Vᵀ·V for the ``coupled`` columns of V under it: partials [matrix, span]."""
+    """W, with Vᵀ·V for the ``coupled`` columns of V under it: partials [matrix, span].
+
+    The first ``short_cols`` columns of C are zero from row ``width`` on.
+    """
     await_inputs(OVERLAP)
     c_tiles, v_tiles, spans = tl.cdiv(cols, COLS), tl.cdiv(width, WIDTH), tl.cdiv(rows, span)
     tiles = c_tiles + tl.cdiv(coupled, COLS)
@@ -48,6 +52,8 @@ def group_project_kernel(
     if tile >= c_tiles:
         c, c_ld, cols = v + first_coupled * v_ld, v_ld, coupled
         col -= c_tiles * COLS
+    elif tl.minimum((tile + 1) * COLS, cols) <= short_cols:
+        rows = tl.minimum(rows, v_tiles * WIDTH)
     start, stop = tl.maximum(start, first_k), tl.minimum(start + span, rows)
     w = inner_products(c + col * c_ld, v + k * v_ld, col < cols, k < width, start, stop, ROWS)
     tl.store(partials + k[None, :], w)

@@ -76,8 +76,8 @@ def reflect_kernel(
 ) -> None:
     """Apply the block of V, or MANY, or their adjoint. A program owns whole columns of C.
 
-    ``upper_parts`` is nonzero when C starts upper triangular, with so many real rows to a
-    column. A block then leaves the columns to its left alone.
+    ``upper_parts`` is nonzero when C starts upper triangular under V's columns, with so many
+    real rows to a column. A block then leaves the columns to its left alone.
     """
     await_inputs(OVERLAP)
     tiles = tl.cdiv(cols, COLS)
@@ -85,17 +85,19 @@ def reflect_kernel(
     first_col = (tiles - 1 - tl.program_id(0) % tiles) * COLS
     col = first_col + tl.arange(0, COLS)
     c += matrix * c_batch + col * c_ld
-    blocks = 1
+    blocks, read = 1, filled
     if MANY:
-        if upper_parts != 0:
-            width = tl.minimum(width, (first_col + COLS) * upper_parts)
+        bottom = (first_col + COLS) * upper_parts
+        if upper_parts != 0 and bottom <= width:
+            width, read = bottom, tl.minimum(bottom, filled)
         blocks = tl.cdiv(width, BLOCK)
     for step in tl.range(blocks, disable_licm=True):
         start = tl.where(adjoint != 0, step, blocks - 1 - step) * BLOCK
         k = start + tl.arange(0, BLOCK)
         v_block, t_block = v + matrix * v_batch + k * v_ld, t + matrix * t_batch + start * t_ld
         c_mask, v_mask = col < cols, k < width
-        w = inner_products(c, v_block, c_mask, v_mask, start, filled, ROWS)
+        w = inner_products(c, v_block, c_mask, v_mask, start, read, ROWS)
+        read = filled
         factor = load_factor(t_block, t_ld, v_mask, adjoint)
         _subtract(c, v_block, factor, w, c_mask, v_mask, start, rows, filled, ROWS)
         tl.debug_barrier()

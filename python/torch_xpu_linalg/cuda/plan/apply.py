@@ -8,7 +8,8 @@ from .update import group_room, reflect
 
 def _room(s: Schedule, c: Matrices) -> int:
     """The elements of workspace that V and T may take, beside the partial sums of the update."""
-    partials = c.batch * c.cols * tiles.BLOCK * cdiv(c.rows * s.parts, tiles.MAX_SPAN)
+    cols = c.cols if c.batch > 1 else min(c.cols, 8 * tiles.BLOCK)  # one matrix goes in slabs
+    partials = c.batch * cols * tiles.BLOCK // s.parts * cdiv(c.rows * s.parts, tiles.MAX_SPAN)
     return s.spare - partials - steps.PARTIAL_BYTES // s.itemsize
 
 
@@ -27,7 +28,7 @@ def _narrow_run(s: Schedule, c: Matrices, count: int) -> int:
 def _runs(s: Schedule, c: Matrices, count: int) -> tuple[range, int]:
     """The first reflector of each run that the workspace holds at once, and the size of a group."""
     room, per_column = _room(s, c), c.batch * (c.rows + c.rows // 16 + 3 * tiles.BLOCK)
-    group = tiles.group(s.device, s.scalar, c.batch, c.rows, c.cols, factoring=False)
+    group = tiles.applying_group(s.device, s.scalar, c.batch, c.rows, c.cols)
     while group > tiles.BLOCK and s.is_aligned(c):
         width = (room - min(group_room(s, c, group) * c.cols, room // 2)) // per_column
         if width >= group:

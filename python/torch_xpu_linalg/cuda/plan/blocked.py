@@ -67,7 +67,7 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
 
     def step(j: int) -> int:
         rows, cols, left = a.rows - j, a.cols - j, tau.rows - j
-        group = tiles.group(s.device, s.scalar, a.batch, rows, cols, factoring=True)
+        group = tiles.factoring_group(s.device, s.scalar, a.batch, rows, cols)
         while group > tiles.BLOCK:
             if group <= left * s.parts and has_room(group * 5 // 4):
                 return group // s.parts

@@ -11,8 +11,9 @@ ROUNDS = 2 * tiles.PANEL + 1  # the most exchanges of one panel in registers
 
 def programs(s: Schedule, a: Matrices) -> int:
     """How many the first panel of ``a`` takes."""
-    kind = tiles.gram_panel if tiles.uses_gram(s.device, s.scalar, a.rows) else tiles.panel
-    return a.batch * kind(s.device, s.scalar, a.batch, a.rows).peers
+    if tiles.uses_gram(s.device, s.scalar, a.rows):
+        return a.batch * tiles.gram_panel(s.device, s.scalar, *a[1:4]).peers
+    return a.batch * tiles.panel(s.device, s.scalar, a.batch, a.rows).peers
 
 
 class Panels:
@@ -44,7 +45,7 @@ class Panels:
 
     def _from_gram(self, views: tuple[Matrices, ...], integers: tuple[int, ...]) -> None:
         s, a = self.s, views[0]
-        variant, peers, span, growth_limit = tiles.gram_panel(s.device, s.scalar, a.batch, a.rows)
+        variant, peers, span, growth_limit = tiles.gram_panel(s.device, s.scalar, *a[1:4])
         views += self.arrivals, self.mailbox
         s.launch(variant, a.batch * peers, views, *integers, peers, span, growth_limit)
         if peers > 1:

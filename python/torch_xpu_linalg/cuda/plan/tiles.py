@@ -8,6 +8,7 @@ from .schedule import Device, Scalar, Variant, cdiv
 # Widths count real columns: a complex reflector takes two.
 PANEL = 32
 BLOCK = 64
+GROUP = 256
 STRIP = 64  # rows updated at a time: the height of a Hopper matrix instruction
 
 MAX_PEERS = 64  # programs that share a panel; each reads what all the others post
@@ -24,13 +25,14 @@ MERGE = AHEAD = 4 << 20
 
 # Panels taller than this come from their Gram matrix, which halves the time of 4096 rows.
 GRAM_ROWS = 288
-GRAM_SHARE, GRAM_TREE, GRAM_PEERS = 6, 256, 2
-GRAM_LEAF = 4096
-GROUP_HEIGHT = 4096
-# (real reflectors in a group, the shorter side and the bytes of the matrices from which it wins).
-# A factorisation gains only once its updates take longer than its panels.
-APPLYING_GROUPS = ((256, 500, 4 << 20),)
-FACTORING_GROUPS = ((256, 3000, 64 << 20), (128, 700, 64 << 20))
+GRAM_SHARE, GRAM_TREE = 6, 96  # strips from which programs share one, and add in a tree
+GRAM_LEAF = 16384  # the rows of a TSQR leaf
+NARROW_GRAM = 1 << 17
+NSTRIDE = 256
+
+GROUP_ROWS, GROUP_COLS = 512, 96  # from which finished reflectors are applied in groups
+GROUP_BYTES = 64 << 20  # left in a batch, from which a factorisation makes groups
+GROUP_SIDES = {GROUP: 3000, GROUP // 2: 700}  # the shorter side from which each width wins
 
 # (rows, columns) of a matrix in a warp: the lanes along each.
 TINY_TILES = {
@@ -48,9 +50,13 @@ TINY_TILES = {
     (64, 32): (4, 8),
     (128, 16): (8, 4),
     (256, 8): (8, 4),
-    (4, 128): (1, 32),
+    (64, 64): (4, 8),
+    (128, 32): (8, 4),
+    (256, 16): (8, 4),
+    (512, 8): (16, 2),
+    (32, 128): (2, 16),
 }
-TINY_BYTES = 32 * 64 * 4  # 64 registers in each lane
+TINY_BYTES = 32 * 128 * 4  # 128 registers in each lane
 
 # Rows that a warp reflects without blocking: the lanes along them, and its columns.
 UNBLOCKED_TILES = {8: (2, 4), 32: (8, 4), 128: (8, 4), 512: (32, 1)}
@@ -204,18 +210,19 @@ def uses_gram(device: Device, scalar: Scalar, rows: int) -> bool:
     return device.fast_double and scalar.real_bytes == 4 and rows > GRAM_ROWS
 
 
-def gram_panel(device: Device, scalar: Scalar, batch: int, rows: int) -> GramPanel:
-    strips = max(cdiv(rows - PANEL // scalar.parts, STRIP), 1)
-    if strips > GRAM_TREE:  # two programs fit a multiprocessor
-        peers = min(cdiv(strips, 2), GRAM_PEERS * device.multiprocessors // batch)
-    elif strips > GRAM_SHARE:
-        peers = min(cdiv(strips, 2), FAN_IN, device.multiprocessors // batch)
-    else:
-        peers = 1
-    span = cdiv(strips, max(peers, 1)) * STRIP
-    peers = cdiv(strips * STRIP, span)
+def gram_panel(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> GramPanel:
+    # Where the passes take longer than the steps, a narrow tile makes them in longer strides.
+    narrow = scalar.parts == 1 and cols <= PANEL // 2 and batch * rows > NARROW_GRAM
+    size, stride = (PANEL // 2, NSTRIDE) if narrow else (PANEL // scalar.parts, STRIP)
+    strips = max(cdiv(rows - size, stride), 1)
+    most = device.multiprocessors * (2 if strips * batch > 8 * device.multiprocessors else 1)
+    if strips <= GRAM_TREE:
+        most = min(device.multiprocessors, FAN_IN * batch) if strips > GRAM_SHARE else 0
+    span = cdiv(strips, max(min(cdiv(strips, 2), most // batch), 1)) * stride
+    peers = cdiv(strips * stride, span)
     aligned = "a v partials a_batch a_ld v_batch v_ld span" + " rows" * (scalar.parts == 1)
-    variant = _variant("gram_panel_kernel", scalar, aligned, 4, 1, peers > 1, PARTS=scalar.parts)
+    sizes = {"PARTS": scalar.parts, "ROWS": stride, "COLS": size}
+    variant = _variant("gram_panel_kernel", scalar, aligned, 4, 1, peers > 1, **sizes)
     # Of float64's 29 extra bits, a sum of equal terms loses those of a sixteenth of its length.
     return GramPanel(variant, peers, span, 2**30 // max(span, 1024))
 
@@ -256,21 +263,27 @@ def update(device: Device, scalar: Scalar, block: int, narrow: bool, padded: boo
     )
 
 
-def group(device: Device, scalar: Scalar, batch: int, rows: int, cols: int, factoring: bool) -> int:
-    """How many real reflectors to apply at once."""
-    size, side = (
-        batch * rows * cols * scalar.parts * scalar.real_bytes,
-        min(rows * scalar.parts, cols),
-    )
-    if scalar.real_bytes == 4 or device.fast_double:
-        for width, least_side, least_bytes in FACTORING_GROUPS if factoring else APPLYING_GROUPS:
-            if (
-                side >= least_side
-                and size >= least_bytes
-                and rows * scalar.parts * scalar.real_bytes >= GROUP_HEIGHT
-            ):
-                return width
-    return BLOCK
+def _has_groups(device: Device, scalar: Scalar) -> bool:
+    """Where float64 is slow, arithmetic bounds an update, and larger products gain nothing."""
+    return scalar.real_bytes == 4 or device.fast_double
+
+
+def applying_group(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> int:
+    """How many real reflectors to apply at once, when all are at hand."""
+    rows *= scalar.parts
+    # One launch is faster if programs fill the device, each with short columns of its own.
+    fused = rows * scalar.real_bytes <= 4096 and batch * cols >= 64 * device.multiprocessors
+    large = rows >= GROUP_ROWS and cols >= GROUP_COLS
+    return GROUP if large and not fused and _has_groups(device, scalar) else BLOCK
+
+
+def factoring_group(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> int:
+    """The same during a factorisation, which gains once its updates outlast its panels."""
+    rows *= scalar.parts
+    if batch * rows * cols * scalar.real_bytes < GROUP_BYTES or not _has_groups(device, scalar):
+        return BLOCK
+    side = min(rows, cols)
+    return next((width for width, least in GROUP_SIDES.items() if side >= least), BLOCK)
 
 
 @cache

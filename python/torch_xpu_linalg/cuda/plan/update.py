@@ -20,7 +20,7 @@ def reflect(
 ) -> None:
     """C ← Q·C or Qᴴ·C, with at most a ``group`` of real reflectors at a time.
 
-    ``upper`` says, for Q·C, that C is upper triangular. For a single block, rows of C from
+    ``upper`` says, for Q·C, that C is upper triangular under V's columns. For a single block, rows of C from
     ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
     """
     if c.cols == 0:
@@ -45,8 +45,10 @@ def reflect(
         part = c.block(start // p, start // p if upper else 0)
         some = Reflectors(v.block(start // p, start, cols=step), t.block(0, start), block)
         if some.v.cols > block:
+            short_cols = some.v.cols // p * upper
             for slab in _slabs(s, part, group):
-                _reflect_group(s, some, slab, adjoint, group, reserved)
+                _reflect_group(s, some, slab, adjoint, group, short_cols, reserved)
+                short_cols = 0
         else:
             for slab in _slabs(s, part, block):
                 _reflect_block(s, update, some, slab, adjoint, filled * p - start, reserved)
@@ -97,7 +99,7 @@ def _slabs(s: Schedule, c: Matrices, group: int) -> list[Matrices]:
 
 
 def _reflect_group(
-    s: Schedule, reflectors: Reflectors, c: Matrices, adjoint: bool, group: int, reserved: int
+    s: Schedule, reflectors: Reflectors, c: Matrices, adjoint: bool, group: int, short_cols: int, reserved: int
 ) -> None:
     v, t, block = reflectors
     project, substitute, subtract = tiles.group_update(s.scalar, group)
@@ -107,12 +109,13 @@ def _reflect_group(
     coupled = (block, v.cols - block) if adjoint else (0, others)
     ld, cols = round_up(v.cols, project["WIDTH"]), round_up(c.cols, project["COLS"])
     sums = c.batch * (cols + others) // project["COLS"] * ld // project["WIDTH"]
+    long_sums = sums - c.batch * (short_cols // project["COLS"]) * ld // project["WIDTH"]
     most = s.scratch * s.parts // (c.batch * ld * (cols + others)) * 15 // 16 - 3
-    span = tiles.span(s.device, sums, rows, 0, reserved, most)
+    span = tiles.span(s.device, long_sums, rows, 0, reserved, most)
     count = cdiv(rows, span)
     with s.scope():
         w = s.allocate(c.batch * count, ld // s.parts, cols + others)
-        s.launch(project, sums * count, (c, v, w), *strides, rows, c.cols, v.cols, *coupled, span)
+        s.launch(project, sums * count, (c, v, w), *strides, rows, c.cols, v.cols, *coupled, short_cols, span)
         w, _ = steps.add_partials(s, w, count, most=1)
         halves = 2 if s.scalar.real_bytes == 4 else 1
         z = s.allocate(c.batch, ld // s.parts, cols * halves)
