@@ -5,6 +5,7 @@ import time
 import types
 
 import numpy as np
+import torch
 import triton.language as tl
 from triton.runtime import interpreter
 
@@ -25,6 +26,7 @@ def install(monkeypatch):
         return launch.Kernel(run, (), ())
 
     monkeypatch.setattr(launch, "current_stream", lambda index: 0)
+    monkeypatch.setattr(launch, "empty_strided", torch._C._dynamo.guards._empty_strided_cpu)
     monkeypatch.setattr(launch, "load_kernel", load_kernel)
     monkeypatch.setattr(launch, "StreamPair", lambda index: _OneStream)
     monkeypatch.setattr(launch, "_kernels", {})

@@ -26,7 +26,7 @@ def representative_variants(card):
     """Each kernel at its most shared memory, in single and in double precision."""
     largest = {}
     for dtype in (torch.float32, torch.float64):
-        for shape in [(64, 32, 32), (200, 512, 512), (5000, 200), (5, 30)]:
+        for shape in [(64, 16, 16), (200, 512, 512), (5000, 200), (5, 12)]:
             for each in launches_of(card, shape, dtype):
                 constants = dict(each.variant.constants)
                 size = [constants.get(name, 0) for name in ("BLOCK", "COLS", "SHARED")]
@@ -44,14 +44,14 @@ def compile_all(card):
     target = compiler.Target(CARDS[card].capability, compiler.has_gluon())
     jobs = [(variant, target) for variant in representative_variants(card)]
     if card == "H100":
-        complex_plans = [schedule(card, "geqrf", (n, n), torch.complex64) for n in (8, 40, 300)]
+        shapes = (8, 8), (300, 16), (70, 17)
+        complex_plans = [schedule(card, "geqrf", shape, torch.complex64) for shape in shapes]
         variants = {each.variant for plan in complex_plans for each in plan.launches}
         jobs += [(variant, target) for variant in variants]
         plain = target._replace(gluon=False)
         variants.add(tiles.panel(CARDS[card], Scalar(4, 1), 1, 2000).variant)
-        jobs += [
-            (variant, plain) for variant in variants if "GLUON" in compiler.parameters(variant)
-        ]
+        behind_gluon = "tiny_kernel", "panel_kernel"
+        jobs += [(variant, plain) for variant in variants if variant.kernel in behind_gluon]
     return [(job[0].kernel, compiler.compile_variant(*job).metadata.shared) for job in jobs]
 
 

@@ -11,13 +11,13 @@ import pytest
 import torch
 
 import torch_xpu_linalg as txl
-from support import DTYPES, assert_gate, make, name_of, ran_on, randn
-from torch_xpu_linalg.cuda import compiler, launch
+from support import DTYPES, FAMILIES, assert_gate, make, name_of, ran_on, randn
+from torch_xpu_linalg.cuda import launch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
-# Tiny, blocked, a shared panel, TSQR, and two streams.
-REGIMES = [(500, 14, 7), (40, 177, 150), (5000, 70), (200000, 20), (2, 2100, 2100)]
+# Tiny, blocked, a shared panel, a tree of peers, TSQR, and groups on two streams.
+REGIMES = [(500, 14, 7), (40, 177, 150), (5000, 70), (200000, 20), (900001, 20), (4, 2100, 2100)]
 regimes = pytest.mark.parametrize("shape", REGIMES, ids=name_of)
 
 
@@ -43,14 +43,34 @@ def test_ends_of_the_range(scale):
     assert_gate(a, *factor(a))
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(8192, DTYPES[1]), (3000, DTYPES[3])], ids=name_of)
-def test_q_from_stock_passes_the_gate(size, dtype):
-    for fill in (torch.ones, torch.randn):
+@pytest.mark.parametrize(
+    ("size", "dtype"), list(zip((4501, 3200, 3100, 3001), DTYPES, strict=True)), ids=name_of
+)
+def test_large_matrices_in_groups_of_blocks(size, dtype):
+    for fill in (torch.ones, torch.rand, torch.randn):
         a = fill(size, size, dtype=dtype, device="cuda")
+        assert_gate(a, *factor(a))
+
+
+def test_q_from_stock_passes_the_gate():
+    for fill in (torch.ones, torch.randn):
+        a = fill(160000, 64, dtype=torch.complex128, device="cuda")
         with txl.trace() as calls:
-            factors = torch.linalg.qr(a)
-        assert [call.backend for call in calls] == ["stock", "triton"]
-        assert_gate(a, *factors)
+            packed, tau = torch.geqrf(a)
+            q = torch.linalg.householder_product(packed, tau)
+        assert [call.backend for call in calls] == ["triton", "stock"]
+        assert_gate(a, q, packed[:64].triu())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_gate_on_tall_panels(family):
+    for shape, dtype in [
+        ((3, 700, 100), DTYPES[0]),
+        ((150000, 41), DTYPES[0]),
+        ((9000, 40), DTYPES[2]),
+    ]:
+        a = make(family, shape, dtype).cuda()
+        assert_gate(a, *factor(a))
 
 
 @regimes
@@ -145,9 +165,9 @@ def test_runs_on_the_tensors_device():
     assert torch.cuda.current_device() == 0
 
 
-@pytest.mark.parametrize("shape", [(9, 14, 7), (90, 40), (1100, 9)], ids=name_of)
+@pytest.mark.parametrize("shape", [(9, 14, 7), (60, 50), (90, 40), (1100, 9)], ids=name_of)
 def test_plain_triton_stands_behind_gluon(machine, monkeypatch, shape):
-    monkeypatch.setattr(compiler, "GLUON_VERSIONS", ())
+    machine.pretend(gluon=False)
     monkeypatch.setattr(launch, "_kernels", {})
     a = randn(shape)
     assert_gate(a, *machine(torch.linalg.qr, a))

@@ -23,6 +23,13 @@ f32, f64, c64, c128 = DTYPES
 UPDATES = {"reflect_kernel", "project_kernel", "subtract_kernel"}
 
 
+@pytest.fixture(autouse=True)
+def small_tiles(request, monkeypatch):
+    """With the largest tiny tiles out of the way, smaller matrices reach the blocked kernels."""
+    if "tiny" not in request.node.originalname:
+        monkeypatch.setattr(tiles, "TINY_BYTES", tiles.TINY_BYTES // 2)
+
+
 def check_qr(machine, shape, dtype, mode="reduced"):
     a = well_conditioned(shape, dtype)
     q, r = machine(torch.linalg.qr, a, mode=mode)
@@ -138,7 +145,9 @@ def small_groups(machine, monkeypatch):
     monkeypatch.setattr(tiles, "factoring_group", lambda *sizes: tiles.GROUP)
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((2, 204, 270), f32), ((132, 140), c128)], ids=name_of)
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2, 204, 270), f32), ((132, 140), c128)], ids=name_of
+)
 def test_groups_of_blocks(machine, monkeypatch, small_groups, shape, dtype):
     monkeypatch.setattr(tiles, "AHEAD", 0)
     check_qr(machine, shape, dtype)

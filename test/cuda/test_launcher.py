@@ -51,6 +51,7 @@ def launch_once():
     torch.cuda.get_device_capability = lambda index: (9, 0)
     launch.device_facts = lambda index: CARDS["H100"]
     launch.current_stream = lambda index: 77
+    launch.empty_strided = torch._C._dynamo.guards._empty_strided_cpu
     sys.setdlopenflags(os.RTLD_LAZY)  # the mock has only the functions that a launch calls
     triton.runtime.driver.set_active(CudaDriver())
 

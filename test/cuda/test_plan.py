@@ -40,7 +40,9 @@ def test_workspace_is_within_the_limit(shape, op, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
-@pytest.mark.parametrize("shape", [(3000001, 64), (8000000, 20), (20000001, 5), (9001, 9001)], ids=name_of)
+@pytest.mark.parametrize(
+    "shape", [(3000001, 64), (8000000, 20), (20000001, 5), (9001, 9001)], ids=name_of
+)
 def test_workspace_of_householder_product_is_within_the_limit(shape, dtype):
     size = math.prod(shape) * dtype.itemsize
     assert schedule("H100", "orgqr", shape, dtype).workspace <= size + (64 << 20)

@@ -68,10 +68,10 @@ def test_unsupported_shape_is_handed_over_with_its_reason(machine):
     assert "too wide for TSQR" in calls[0].reason
 
 
-def test_large_double_precision_reflectors_go_to_stock_unless_forced(machine, monkeypatch):
+def test_long_complex_reflectors_go_to_stock_unless_forced(machine, monkeypatch):
     monkeypatch.setattr(handover, "_MIN_WIDTH", 0)
-    monkeypatch.setitem(handover._CROSSOVERS, torch.float64, (100, 100))
-    a = well_conditioned((2, 12, 12), torch.float64)
+    monkeypatch.setattr(handover, "_FLOPS", 100)
+    a = well_conditioned((2, 12, 12), torch.complex128)
     packed, tau = torch.geqrf(a)
 
     def three_ops(a, packed, tau):
@@ -94,13 +94,13 @@ def test_large_double_precision_reflectors_go_to_stock_unless_forced(machine, mo
 @pytest.mark.parametrize(
     ("shape", "dtype", "handed_over"),
     [
-        ((8192, 8192), torch.float64, True),
-        ((2048, 2048), torch.complex128, True),
-        ((2048, 2048), torch.float64, False),
-        ((8192, 8192), torch.float32, False),
+        ((8192, 8192), torch.complex128, True),
+        ((262144, 128), torch.complex128, True),
         ((4, 2048, 2048), torch.complex128, False),
-        ((10_000_000, 8), torch.float64, False),
-        ((10_000_000, 256), torch.float64, False),
+        ((8192, 8192), torch.float64, False),
+        ((8192, 8192), torch.complex64, False),
+        ((10_000_000, 8), torch.complex128, False),
+        ((10_000_000, 256), torch.complex128, False),
     ],
     ids=name_of,
 )
@@ -160,3 +160,14 @@ def test_half_precision_is_computed_in_float32(machine):
     a = randn((9, 4)).bfloat16()
     results = machine(torch.linalg.qr, a)
     assert_matches_cpu(results, [x.bfloat16() for x in torch.linalg.qr(a.float())], factor=1)
+
+
+@pytest.mark.filterwarnings("error:An output")
+def test_lstsq_leaves_the_outs_that_gels_has_no_use_for(machine):
+    def solve(a, b):
+        outs = a.new_empty(0), a.new_empty(0), a.new_ones(2, dtype=torch.int64), a.new_ones(2, 3)
+        return torch.linalg.lstsq(a, b, driver="gels", out=outs)
+
+    arguments = well_conditioned((2, 5, 3)), randn((2, 5, 2))
+    for ours, theirs in zip(machine(solve, *arguments), solve(*arguments), strict=True):
+        torch.testing.assert_close(ours, theirs)

@@ -122,12 +122,13 @@ def prepare(
 
 
 def _run(inputs: Sequence[Tensor], *request: Any) -> tuple[list[Tensor], str]:
-    first = inputs[0]
-    layouts, program = prepare(first.get_device(), first.dtype, *request)
-    results = [first.new_empty_strided(shape, strides) for shape, strides in layouts]
-    if program is None:
-        return results, NOTHING_TO_DO
-    program((*inputs, *results))
+    index, dtype = inputs[0].get_device(), inputs[0].dtype
+    layouts, program = prepare(index, dtype, *request)
+    with torch.cuda._DeviceGuard(index):
+        results = [launch.empty_strided(shape, strides, dtype) for shape, strides in layouts]
+        if program is None:
+            return results, NOTHING_TO_DO
+        program((*inputs, *results))
     return results, program.reason
 
 

@@ -29,23 +29,32 @@ class Kernel(NamedTuple):
 _kernels: dict[tuple[int, Variant], Kernel] = {}
 _loading = threading.Lock()
 
+# Inductor's way to allocate on the current device. The public one costs a tiny call 15% more.
+empty_strided: Callable[..., Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cuda"]
+
 
 @cache
 def device_facts(index: int) -> Device:
+    from . import compiler
+
     properties: Any = torch.cuda.get_device_properties(index)
     capability = 10 * properties.major + properties.minor
+    # Only these two generations have float64 tensor cores at full rate, and not in every model.
+    fast_double = capability in (80, 90) and not re.search(r"\b(H20|H800)\b", properties.name)
     return Device(
         capability,
         properties.multi_processor_count,
         properties.shared_memory_per_block_optin,
-        capability in (80, 90) and not re.search(r"\b(H20|H800)\b", properties.name),
+        fast_double,
+        compiler.has_gluon(),
     )
 
 
 def load_kernel(index: int, variant: Variant) -> Kernel:
     from . import compiler
 
-    target = compiler.Target(device_facts(index).capability, compiler.has_gluon())
+    facts = device_facts(index)
+    target = compiler.Target(facts.capability, facts.gluon)
     compiled = compiler.compile_variant(variant, target)
     with torch.cuda.device(index):
         run = compiled.run
@@ -102,20 +111,19 @@ class Program:
             self.launches.append((run, programs, handles, pointers, rest, urgent, meets))
 
     def __call__(self, tensors: Sequence[Tensor]) -> None:
-        """Launch on ``tensors``, which the schedule's views name by position."""
+        """Launch on ``tensors``, which the views name by position. Their device is current."""
         bases = [tensor.data_ptr() for tensor in tensors]
         if self.workspace:
-            workspace = tensors[0].new_empty(self.workspace, dtype=torch.uint8)
+            workspace = empty_strided((self.workspace,), (1,), torch.uint8)
             bases += workspace.data_ptr() + self.urgent_offset, workspace.data_ptr()
-        with torch.cuda._DeviceGuard(self.index):
-            if not self.has_urgent:
-                self._launch(bases, (current_stream(self.index),), None)
-                return
-            pair = StreamPair(self.index)
-            try:
-                self._launch(bases, pair.handles, pair)
-            finally:
-                pair.meet()  # the memory is ours on the current stream alone
+        if not self.has_urgent:
+            self._launch(bases, (current_stream(self.index),), None)
+            return
+        pair = StreamPair(self.index)
+        try:
+            self._launch(bases, pair.handles, pair)
+        finally:
+            pair.meet()  # the memory is ours on the current stream alone
 
     def _launch(self, bases: list[int], streams: Sequence[int], pair: StreamPair | None) -> None:
         for run, programs, handles, pointers, rest, urgent, meets in self.launches:

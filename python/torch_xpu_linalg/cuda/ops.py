@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _control
 from . import handover, lapack
 from .lstsq import is_vector, lstsq
 
@@ -98,16 +97,8 @@ def _in_single_precision(compute: Callable[..., Results]) -> Callable[..., Resul
     return widened
 
 
-def _qr(a: Tensor, mode: str = "reduced") -> Results:
-    if not handover.q_of_qr(a, mode) or _control.settings.backend:
-        return lapack.qr(a, mode)
-    (packed, tau), reason = lapack.geqrf(a)
-    r = packed.mT.tril().mT
-    return (torch.linalg.householder_product(packed, tau, out=packed), r), reason
-
-
 OPS = {
-    "linalg_qr": Op(_accepts_qr, _in_single_precision(_qr), "out", ("Q", "R"), False),
+    "linalg_qr": Op(_accepts_qr, _in_single_precision(lapack.qr), "out", ("Q", "R"), False),
     "geqrf": Op(_accepts_geqrf, _in_single_precision(lapack.geqrf), "a", ("a", "tau"), True),
     "linalg_householder_product": Op(
         _accepts_orgqr, _in_single_precision(lapack.orgqr), "out", ("out",), True, handover.orgqr
@@ -126,7 +117,9 @@ def write_out(name: str, results: Sequence[Tensor], outs: Sequence[Tensor]) -> N
     blank = list(map(_is_blank, outs, results))
     if not all(blank) or len(set(map(id, outs))) < len(outs):
         _check_outs(name, results, outs)
-    for result, out, is_blank in zip(results, outs, blank, strict=True):
+    if name == "linalg_lstsq":  # gels finds no rank and no singular values, so it leaves theirs
+        results = results[:2]
+    for result, out, is_blank in zip(results, outs, blank, strict=False):
         if is_blank:  # there is no memory to keep, so spare the copy
             if out.shape != result.shape:
                 out.set_(result)  # type: ignore[call-overload]

@@ -56,7 +56,8 @@ def _reflector(
     correction = error * (0.5 + 0.375 * error)
     gap = rough_gap + norm * correction  # |Re(α − β)|
     if len(alpha) == 1:
-        divisor, sense = gap, (sign,)
+        sense: Number = (sign,)
+        divisor = gap
     else:
         divisor, sense = gap * gap + alpha[1] * alpha[1], (sign * gap, -alpha[1])
     error = 1.0 - divisor * inverse

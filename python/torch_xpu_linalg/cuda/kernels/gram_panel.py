@@ -31,7 +31,14 @@ def _interleaved(x: Number, RUN: tl.constexpr) -> Number:
 
 
 @triton.jit
-def _gram(body: tl.tuple, PARTS: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr, GLUON: tl.constexpr, TILE: tl.constexpr) -> Number:
+def _gram(
+    body: tl.tuple,
+    PARTS: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+    GLUON: tl.constexpr,
+    TILE: tl.constexpr,
+) -> Number:
     """AᴴA over this program's rows."""
     a, a_ld, first, last, cols = body
     STRIP: tl.constexpr = ROWS // WARPS

@@ -87,19 +87,19 @@ def substitute_kernel(
 
     blocks = tl.cdiv(width, BLOCK)
     first, stride = tl.where(adjoint != 0, 0, blocks - 1) * BLOCK, (2 * adjoint - 1) * BLOCK
-    pending = ()
+    pending: tl.tuple = ()
     for i in tl.static_range(BLOCKS):
         pending += (tl.load(w + first + i * stride, i < blocks, 0.0),)
     for j in tl.static_range(BLOCKS):
         start = first + j * stride
         factor = load_factor(t + start * BLOCK, BLOCK, (start + k < width) & (j < blocks), adjoint)
-        column = ()
+        column: tl.tuple = ()
         for i in tl.static_range(j + 1, BLOCKS):
             column += (tl.load(couplings + (first + i * stride) * ld + start, i < blocks, 0.0),)
         halves = split(product(split(factor), split(pending[0])))
         for half in tl.static_range(len(halves)):
             tl.store(z + half * z_size + start, halves[half], j < blocks)
-        later = ()
+        later: tl.tuple = ()
         for i in tl.static_range(len(column)):
             later += (pending[i + 1] - product(split(column[i]), halves),)
         pending = later

@@ -37,9 +37,9 @@ def _subtract(
     filled: tl.tensor,
     ROWS: tl.constexpr,
 ) -> None:
-    """C −= V·factor·W over a range of rows, given Wᵀ = Cᵀ·V."""
+    """With W = Cᵀ·V: C −= V·(W·factor)ᵀ, over a range of rows."""
     # V on the left comes from registers, which spares TF32 a transposition in shared memory.
-    z = split(product(split(factor), split(w.T)))
+    z = split(product(split(w), split(factor)).T)
     filled, row = tl.minimum(stop, filled), (start + tl.arange(0, ROWS))[:, None]
     c_ahead = tl.load(c[None, :] + row, c_mask[None, :] & (row < filled), 0.0)
     for first in range(start, stop, ROWS):
@@ -98,7 +98,7 @@ def reflect_kernel(
         c_mask, v_mask = col < cols, k < width
         w = inner_products(c, v_block, c_mask, v_mask, start, read, ROWS)
         read = filled
-        factor = load_factor(t_block, t_ld, v_mask, adjoint)
+        factor = load_factor(t_block, t_ld, v_mask, 1 - adjoint)
         _subtract(c, v_block, factor, w, c_mask, v_mask, start, rows, filled, ROWS)
         tl.debug_barrier()
 
@@ -164,7 +164,7 @@ def subtract_kernel(
     matrix = tile // tiles
     col, k = tile % tiles * COLS + tl.arange(0, COLS), tl.arange(0, BLOCK)
     c, v = c + matrix * c_batch + col * c_ld, v + matrix * v_batch + k * v_ld
-    factor = load_factor(t + matrix * t_batch, t_ld, k < width, adjoint)
+    factor = load_factor(t + matrix * t_batch, t_ld, k < width, 1 - adjoint)
     w = load_sum(partials, tile, count, COLS, BLOCK)
     stop = tl.minimum(start + span, rows)
     _subtract(c, v, factor, w, col < cols, k < width, start, stop, filled, ROWS)

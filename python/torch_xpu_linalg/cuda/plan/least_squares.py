@@ -60,7 +60,7 @@ def gels(
         )
 
     def emit_wide(part: range) -> None:
-        _least_norm(s, *(x.part(part) for x in (a, b, solution)), pivots, part.start)
+        _least_norm(s, a.part(part), b.part(part), solution.part(part), pivots, part.start)
 
     s.in_parts(a.batch, emit if a.rows >= a.cols else emit_wide)
 

@@ -24,6 +24,7 @@ class Device(NamedTuple):
     multiprocessors: int
     shared_memory: int  # bytes that one block may use
     fast_double: bool = False  # whether float64 products run on tensor cores, at the full rate
+    gluon: bool = True  # whether kernels can choose their register layouts
 
 
 class Scalar(NamedTuple):

@@ -27,8 +27,7 @@ MERGE = AHEAD = 4 << 20
 GRAM_ROWS = 288
 GRAM_SHARE, GRAM_TREE = 6, 96  # strips from which programs share one, and add in a tree
 GRAM_LEAF = 16384  # the rows of a TSQR leaf
-NARROW_GRAM = 1 << 17
-NSTRIDE = 256
+NARROW_GRAM = 1 << 17  # the rows of a batch from which 16 columns get a kernel of their own
 
 GROUP_ROWS, GROUP_COLS = 512, 96  # from which finished reflectors are applied in groups
 GROUP_BYTES = 64 << 20  # left in a batch, from which a factorisation makes groups
@@ -207,13 +206,14 @@ def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
 
 
 def uses_gram(device: Device, scalar: Scalar, rows: int) -> bool:
-    return device.fast_double and scalar.real_bytes == 4 and rows > GRAM_ROWS
+    capable = device.fast_double and device.gluon
+    return capable and scalar.real_bytes == 4 and rows > GRAM_ROWS
 
 
 def gram_panel(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> GramPanel:
     # Where the passes take longer than the steps, a narrow tile makes them in longer strides.
     narrow = scalar.parts == 1 and cols <= PANEL // 2 and batch * rows > NARROW_GRAM
-    size, stride = (PANEL // 2, NSTRIDE) if narrow else (PANEL // scalar.parts, STRIP)
+    size, stride = (PANEL // 2, 4 * STRIP) if narrow else (PANEL // scalar.parts, STRIP)
     strips = max(cdiv(rows - size, stride), 1)
     most = device.multiprocessors * (2 if strips * batch > 8 * device.multiprocessors else 1)
     if strips <= GRAM_TREE:
@@ -308,21 +308,31 @@ def gram(device: Device, scalar: Scalar, block: int) -> Variant:
     return _variant("gram_kernel", scalar, aligned, warps, stages, BLOCK=block, ROWS=2048 // block)
 
 
-def span(device: Device, sums: int, rows: int, split_cost: int = 0, reserved: int = 0, most: int = 2**31) -> int:
+def span(
+    device: Device, sums: int, rows: int, split_cost: int = 0, reserved: int = 0, most: int = 2**31
+) -> int:
     """How many rows of a sum each program takes, when so many ``sums`` are made at once.
 
-    If it can, it leaves room on the device for ``reserved`` programs of another stream, and makes at
-    ``most`` so many spans.
+    If it can, it leaves room on the device for ``reserved`` programs of another stream, and
+    makes at ``most`` so many spans.
     """
     strips = cdiv(rows, STRIP)
     fewest = cdiv(rows, MAX_SPAN)
-    spans = _spans(device.multiprocessors, sums, strips, fewest, min(most // fewest, 16), split_cost, reserved)
+    spans = _spans(
+        device.multiprocessors, sums, strips, fewest, min(most // fewest, 16), split_cost, reserved
+    )
     return cdiv(strips, spans) * STRIP
 
 
 @lru_cache(maxsize=8192)
 def _spans(
-    multiprocessors: int, sums: int, strips: int, fewest: int, finest: int, split_cost: int, reserved: int
+    multiprocessors: int,
+    sums: int,
+    strips: int,
+    fewest: int,
+    finest: int,
+    split_cost: int,
+    reserved: int,
 ) -> int:
     def cost(spans: int) -> float:
         """In units of the time that a busy multiprocessor takes for one row."""

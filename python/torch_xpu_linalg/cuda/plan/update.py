@@ -20,8 +20,9 @@ def reflect(
 ) -> None:
     """C ← Q·C or Qᴴ·C, with at most a ``group`` of real reflectors at a time.
 
-    ``upper`` says, for Q·C, that C is upper triangular under V's columns. For a single block, rows of C from
-    ``filled`` on are taken as zero. ``reserved`` programs of another stream run beside.
+    ``upper`` says, for Q·C, that C is upper triangular under V's columns. For a single block,
+    rows of C from ``filled`` on are taken as zero. ``reserved`` programs of another stream run
+    beside.
     """
     if c.cols == 0:
         return
@@ -99,7 +100,13 @@ def _slabs(s: Schedule, c: Matrices, group: int) -> list[Matrices]:
 
 
 def _reflect_group(
-    s: Schedule, reflectors: Reflectors, c: Matrices, adjoint: bool, group: int, short_cols: int, reserved: int
+    s: Schedule,
+    reflectors: Reflectors,
+    c: Matrices,
+    adjoint: bool,
+    group: int,
+    short_cols: int,
+    reserved: int,
 ) -> None:
     v, t, block = reflectors
     project, substitute, subtract = tiles.group_update(s.scalar, group)
@@ -115,7 +122,18 @@ def _reflect_group(
     count = cdiv(rows, span)
     with s.scope():
         w = s.allocate(c.batch * count, ld // s.parts, cols + others)
-        s.launch(project, sums * count, (c, v, w), *strides, rows, c.cols, v.cols, *coupled, short_cols, span)
+        s.launch(
+            project,
+            sums * count,
+            (c, v, w),
+            *strides,
+            rows,
+            c.cols,
+            v.cols,
+            *coupled,
+            short_cols,
+            span,
+        )
         w, _ = steps.add_partials(s, w, count, most=1)
         halves = 2 if s.scalar.real_bytes == 4 else 1
         z = s.allocate(c.batch, ld // s.parts, cols * halves)
