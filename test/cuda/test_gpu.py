@@ -54,7 +54,7 @@ def test_large_matrices_in_groups_of_blocks(size, dtype):
 
 def test_q_from_stock_passes_the_gate():
     for fill in (torch.ones, torch.randn):
-        a = fill(160000, 64, dtype=torch.complex128, device="cuda")
+        a = fill(400000, 64, dtype=torch.complex128, device="cuda")
         with txl.trace() as calls:
             packed, tau = torch.geqrf(a)
             q = torch.linalg.householder_product(packed, tau)

@@ -89,6 +89,8 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
         while j < tau.rows:
             rest, done = a.block(j, j), step(j)
             if rest.cols <= narrow:
+                if ahead:
+                    s.meet()
                 team.factor(rest, tau.block(j), a, a, keep=False)
                 break
             with s.urgent() if ahead else nullcontext():

@@ -24,7 +24,7 @@ def reflect(
     rows of C from ``filled`` on are taken as zero. ``reserved`` programs of another stream run
     beside.
     """
-    if c.cols == 0:
+    if c.cols <= 0:
         return
     v, t, block = reflectors
     p, filled = s.parts, c.rows if filled is None else filled
