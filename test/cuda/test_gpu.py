@@ -58,7 +58,8 @@ def test_q_from_stock_passes_the_gate():
         with txl.trace() as calls:
             packed, tau = torch.geqrf(a)
             q = torch.linalg.householder_product(packed, tau)
-        assert [call.backend for call in calls] == ["triton", "stock"]
+        served = {(call.op, call.backend) for call in calls}
+        assert served == {("geqrf", "triton"), ("linalg_householder_product", "stock")}
         assert_gate(a, q, packed[:64].triu())
 
 

@@ -70,7 +70,8 @@ def test_unsupported_shape_is_handed_over_with_its_reason(machine):
 
 def test_long_complex_reflectors_go_to_stock_unless_forced(machine, monkeypatch):
     monkeypatch.setattr(handover, "_MIN_WIDTH", 0)
-    monkeypatch.setattr(handover, "_FLOPS", 100)
+    monkeypatch.setattr(handover, "_ORGQR_FLOPS", 100)
+    monkeypatch.setattr(handover, "_ORMQR_FLOPS", 100)
     a = well_conditioned((2, 12, 12), torch.complex128)
     packed, tau = torch.geqrf(a)
 

@@ -10,9 +10,10 @@ from torch import Tensor
 
 REASON = "cuSOLVER applies long complex128 reflectors faster"
 
-# Flops for each reflector from which stock wins on an H100. It wins sooner on long reflectors
-# that act on few columns, where we spend much of the time on Vᴴ·V.
-_FLOPS, _FLOPS_IF_LONG, _LONG = 150e6, 25e6, 16384
+# Flops for each reflector from which stock wins on an H100. It wins sooner where long reflectors
+# act on few columns, since we then spend much of the time on Vᴴ·V.
+_ORGQR_FLOPS, _ORMQR_FLOPS, _LONG_ORMQR_FLOPS = 150e6, 80e6, 25e6
+_LONG = 16384
 _MIN_WIDTH = 64  # narrower products are bound by memory in cuSOLVER too
 _MAX_ELEMENTS = 2**30  # it fails on some larger matrices
 
@@ -26,12 +27,12 @@ def _can_win(c: Tensor, count: int) -> bool:
 
 def orgqr(packed: Tensor, tau: Tensor) -> bool:
     (m, n), k = packed.shape[-2:], tau.shape[-1]
-    return _can_win(packed, k) and 16 * m * n - 8 * (m + n) * k + 16 * k * k / 3 >= _FLOPS
+    return _can_win(packed, k) and 16 * m * n - 8 * (m + n) * k + 16 * k * k / 3 >= _ORGQR_FLOPS
 
 
 def ormqr(
     packed: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False
 ) -> bool:
     (m, n), k = other.shape[-2:], tau.shape[-1]
-    crossover = _FLOPS_IF_LONG if m >= _LONG else _FLOPS
+    crossover = _LONG_ORMQR_FLOPS if m >= _LONG else _ORMQR_FLOPS
     return left and _can_win(other, k) and 8 * n * (2 * m - k) >= crossover

@@ -56,7 +56,7 @@ def factor_keeping(s: Schedule, a: Matrices, tau: Matrices) -> Reflectors:
 def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
     """geqrf, right-looking, in steps of a panel, a block or a group of blocks.
 
-    While few matrices are large, the next step's columns are updated first and then factored on
+    While the matrices are large, the next step's columns are updated first and then factored on
     the urgent stream, beside the rest of the update. Two stores for V and T alternate for that.
     """
     narrow, wide, spare = tiles.PANEL // s.parts, tiles.BLOCK // s.parts, s.spare
@@ -75,15 +75,15 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
         merges = cols > wide and left > narrow
         return wide if merges and tiles.merges_panels(s.scalar, a.batch, rows, cols) else narrow
 
-    def looks_ahead(j: int) -> bool:
+    def looks_ahead(j: int, started: bool) -> bool:
         more = has_room(tiles.BLOCK) and j + step(j) < tau.rows
-        return more and tiles.looks_ahead(s.device, s.scalar, a.batch, a.rows - j, a.cols - j)
+        return more and tiles.looks_ahead(s.scalar, a.batch, a.rows - j, a.cols - j, started)
 
     with s.scope():
         team = Panels(s, a)
         stores = [
             _allocate_store(s, a, step(0) * s.parts)
-            for _ in range((a.cols > narrow) + looks_ahead(0))
+            for _ in range((a.cols > narrow) + looks_ahead(0, started=False))
         ]
         j, ahead = 0, False
         while j < tau.rows:
@@ -95,7 +95,7 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
                 break
             with s.urgent() if ahead else nullcontext():
                 reflectors = _factor_group(team, rest, tau.block(j, rows=done), stores[0])
-            behind, ahead, group = ahead, looks_ahead(j), done * s.parts
+            behind, ahead, group = ahead, looks_ahead(j, started=ahead), done * s.parts
             if behind or ahead:
                 s.meet()
             following = reserved = 0

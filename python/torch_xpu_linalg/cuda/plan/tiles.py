@@ -19,9 +19,8 @@ SOLVE_ROWS, SOLVE_COLS = 64, 4  # the largest triangle, and the right-hand sides
 # Rows that one program sums in sequence. More would let rounding errors of one sign pile up.
 MAX_SPAN = 2048
 # Real numbers left in a batch from which two panels are merged for one update, and from which
-# the next panel runs beside it. At a quarter of this 40×176×176 loses 10%, and at four times
-# 2×4096×4096 loses 5%.
-MERGE = AHEAD = 4 << 20
+# the next panel runs beside it. At 1 << 20, 40×176×176 loses 10%; at 16 << 20, 2×4096×4096 8%.
+MERGE = AHEAD = 6 << 20
 
 # Panels taller than this come from their Gram matrix, which halves the time of 4096 rows.
 GRAM_ROWS = 288
@@ -30,6 +29,7 @@ GRAM_LEAF = 16384  # the rows of a TSQR leaf
 NARROW_GRAM = 1 << 17  # the rows of a batch from which 16 columns get a kernel of their own
 
 GROUP_ROWS, GROUP_COLS = 512, 96  # from which finished reflectors are applied in groups
+GROUP_LATENCY = 8192  # rows of a batch up to which fewer launches pay for any columns
 GROUP_BYTES = 64 << 20  # left in a batch, from which a factorisation makes groups
 GROUP_SIDES = {GROUP: 3000, GROUP // 2: 700}  # the shorter side from which each width wins
 
@@ -232,10 +232,10 @@ def merges_panels(scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
     return batch * rows * cols * scalar.parts > MERGE
 
 
-def looks_ahead(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
-    """Whether panels leave enough of the device idle to run the last update beside them."""
-    large = batch * rows * cols * scalar.parts > AHEAD and cols * scalar.parts > 4 * BLOCK
-    return large and batch <= device.multiprocessors // 2
+def looks_ahead(scalar: Scalar, batch: int, rows: int, cols: int, started: bool) -> bool:
+    """Whether to run the next panels beside an update. Starting a stream costs the most."""
+    least = AHEAD // 3 if started else AHEAD
+    return batch * rows * cols * scalar.parts > least and cols * scalar.parts > 4 * BLOCK
 
 
 def _stages(device: Device, scalar: Scalar) -> int:
@@ -272,8 +272,8 @@ def applying_group(device: Device, scalar: Scalar, batch: int, rows: int, cols: 
     """How many real reflectors to apply at once, when all are at hand."""
     rows *= scalar.parts
     # One launch is faster if programs fill the device, each with short columns of its own.
-    fused = rows * scalar.real_bytes <= 4096 and batch * cols >= 64 * device.multiprocessors
-    large = rows >= GROUP_ROWS and cols >= GROUP_COLS
+    fused = rows * scalar.real_bytes <= 4096 and batch * cols >= 48 * device.multiprocessors
+    large = rows >= GROUP_ROWS and (cols >= GROUP_COLS or batch * rows <= GROUP_LATENCY)
     return GROUP if large and not fused and _has_groups(device, scalar) else BLOCK
 
 
@@ -287,11 +287,13 @@ def factoring_group(device: Device, scalar: Scalar, batch: int, rows: int, cols:
 
 
 @cache
-def group_update(scalar: Scalar, width: int) -> GroupUpdate:
+def group_update(scalar: Scalar, width: int, busy: bool) -> GroupUpdate:
+    """A ``busy`` device substitutes in wider tiles, which load each T less often."""
     single = scalar.real_bytes == 4
     aligned = "c c_batch c_ld v v_batch v_ld rows"
     projected = {"ROWS": 32, "COLS": 64, "WIDTH": 128 if single else 64}
-    substituted = {"BLOCK": BLOCK, "BLOCKS": width // BLOCK, "COLS": 16}
+    cols = 32768 // (width * scalar.real_bytes) if busy else 16
+    substituted = {"BLOCK": BLOCK, "BLOCKS": width // BLOCK, "COLS": cols}
     subtracted = {"ROWS": STRIP, "COLS": 64, "DEPTH": 32 if single else 16}
     return GroupUpdate(
         _variant("group_project_kernel", scalar, aligned + " partials span", 4, 3, **projected),

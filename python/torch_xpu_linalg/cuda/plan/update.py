@@ -109,7 +109,8 @@ def _reflect_group(
     reserved: int,
 ) -> None:
     v, t, block = reflectors
-    project, substitute, subtract = tiles.group_update(s.scalar, group)
+    busy = c.batch * c.cols > 64 * s.device.multiprocessors
+    project, substitute, subtract = tiles.group_update(s.scalar, group, busy)
     rows, strides = c.rows * s.parts, (*s.strides(c), *s.strides(v))
     # Every block but the first to be applied is coupled to those before it.
     others = round_up(v.cols, block) - block
