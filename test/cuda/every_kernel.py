@@ -8,7 +8,7 @@ from torch_xpu_linalg.cuda.plan import tiles
 tiles.MAX_SPAN = 128
 tiles.GROUP_ROWS = 0
 for dtype in (torch.float32, torch.complex128):
-    for shape in [(5, 14, 7), (2, 75, 70), (2200, 34), (150, 140)]:
+    for shape in [(5, 14, 7), (300, 5), (2, 75, 70), (2200, 34), (150, 140)]:
         torch.linalg.qr(torch.randn(shape, dtype=dtype).cuda())
     for shape in [(9, 5), (5, 9)]:
         torch.linalg.lstsq(*torch.randn(2, 3, *shape, dtype=dtype).cuda())

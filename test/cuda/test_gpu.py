@@ -166,7 +166,9 @@ def test_runs_on_the_tensors_device():
     assert torch.cuda.current_device() == 0
 
 
-@pytest.mark.parametrize("shape", [(9, 14, 7), (60, 50), (90, 40), (1100, 9)], ids=name_of)
+@pytest.mark.parametrize(
+    "shape", [(9, 14, 7), (60, 50), (90, 40), (600, 5), (1100, 9)], ids=name_of
+)
 def test_plain_triton_stands_behind_gluon(machine, monkeypatch, shape):
     machine.pretend(gluon=False)
     monkeypatch.setattr(launch, "_kernels", {})

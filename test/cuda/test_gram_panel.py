@@ -24,7 +24,7 @@ def run(machine, monkeypatch):
     """Calls on ``machine``, with every panel from its Gram matrix."""
     machine.pretend(fast_double=True)
     monkeypatch.setattr(tiles, "GRAM_ROWS", 0)
-    monkeypatch.setattr(tiles, "TINY_BYTES", 0)
+    monkeypatch.setattr(tiles, "TINY_TILES", {})
 
     def call(*args, **kwargs):
         results = machine(*args, **kwargs)

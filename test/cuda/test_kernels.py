@@ -17,7 +17,7 @@ from support import (
     well_conditioned,
 )
 from torch_xpu_linalg.cuda import lapack
-from torch_xpu_linalg.cuda.plan import tiles
+from torch_xpu_linalg.cuda.plan import Scalar, tiles
 
 f32, f64, c64, c128 = DTYPES
 UPDATES = {"reflect_kernel", "project_kernel", "subtract_kernel"}
@@ -28,6 +28,7 @@ def small_tiles(request, monkeypatch):
     """With the largest tiny tiles out of the way, smaller matrices reach the blocked kernels."""
     if "tiny" not in request.node.originalname:
         monkeypatch.setattr(tiles, "TINY_BYTES", tiles.TINY_BYTES // 2)
+        monkeypatch.setattr(tiles, "TINY_WARPS", 1)
 
 
 def check_qr(machine, shape, dtype, mode="reduced"):
@@ -57,7 +58,7 @@ def test_tiny_takes_one_launch(machine, shape, dtype):
         (tile, dtype)
         for tile in list(tiles.TINY_TILES)[2:]
         for dtype in DTYPES
-        if tile[0] * tile[1] * dtype.itemsize <= tiles.TINY_BYTES
+        if tiles.tiny(Scalar(dtype.to_real().itemsize, 1 + dtype.is_complex), *tile)
     ],
     ids=name_of,
 )

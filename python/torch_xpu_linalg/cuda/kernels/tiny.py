@@ -1,4 +1,4 @@
-"""QR of matrices that fit in one warp's registers, Q and R in the same launch.
+"""QR of matrices that fit in the registers of a warp or a few, Q and R in the same launch.
 
 Tiles are [matrix, column group, column lane, row]. Loops over the groups are unrolled, so that
 conditions on ``group`` alone cost nothing.
@@ -75,6 +75,7 @@ def _store(
     batch: tl.tensor,
     rows: tl.tensor,
     cols: tl.tensor,
+    WARPS: tl.constexpr,
     GLUON: tl.constexpr,
 ) -> None:
     """Store a tile as dense column-major matrices, with the lanes along the rows."""
@@ -84,7 +85,7 @@ def _store(
     DOWN: tl.constexpr = min(ROWS, 32)
     ACROSS: tl.constexpr = min(COLS, 32 // DOWN)
     DENSE: tl.constexpr = blocked(
-        GLUON, (1, 1, 1), (32 // (ACROSS * DOWN), ACROSS, DOWN), (1, 1, 1)
+        GLUON, (1, 1, 1), (32 // (ACROSS * DOWN), ACROSS, DOWN), (1, 1, WARPS)
     )
     x = number.moved([tl.reshape(part, [MATRICES, COLS, ROWS]) for part in x], DENSE)
     matrix = first + index(MATRICES, 0, 3, DENSE)
@@ -114,10 +115,11 @@ def tiny_kernel(
     COLS: tl.constexpr,
     ROW_LANES: tl.constexpr,
     COL_LANES: tl.constexpr,
+    WARPS: tl.constexpr,
     GLUON: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """Factor into ``r`` if ``r_rows``, then form ``q_cols`` columns of Q. A program is one warp.
+    """Factor into ``r`` if ``r_rows``, then form ``q_cols`` columns of Q.
 
     With ``packed`` the reflectors are in LAPACK's compact form, with ``taus``: the result of the
     factorisation, or without ``r_rows`` the source.
@@ -125,7 +127,7 @@ def tiny_kernel(
     await_inputs(OVERLAP)
     MATRICES: tl.constexpr = 32 // (COL_LANES * ROW_LANES)
     TILE: tl.constexpr = blocked(
-        GLUON, (1, 1, 1, 1), (MATRICES, 1, COL_LANES, ROW_LANES), (1, 1, 1, 1)
+        GLUON, (1, 1, 1, 1), (MATRICES, 1, COL_LANES, ROW_LANES), (1, 1, 1, WARPS)
     )
     first = tl.program_id(0).to(tl.int64) * MATRICES
     matrix, row = first + index(MATRICES, 0, 4, TILE), index(ROWS, ROW, 4, TILE)
@@ -140,6 +142,17 @@ def tiny_kernel(
     if r_rows > 0:
         a, tau = _factor(a, tau, steps, group, lane, row)
         number.store(taus, tau, has_tau)
-        _store(r, number.masked((row <= col) | (packed != 0), a), first, batch, r_rows, cols, GLUON)
+        _store(
+            r,
+            number.masked((row <= col) | (packed != 0), a),
+            first,
+            batch,
+            r_rows,
+            cols,
+            WARPS,
+            GLUON,
+        )
     if q_cols > 0:
-        _store(q, _form_q(a, tau, steps, group, lane, row), first, batch, rows, q_cols, GLUON)
+        _store(
+            q, _form_q(a, tau, steps, group, lane, row), first, batch, rows, q_cols, WARPS, GLUON
+        )

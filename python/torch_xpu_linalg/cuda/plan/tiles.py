@@ -33,7 +33,7 @@ GROUP_LATENCY = 8192  # rows of a batch up to which fewer launches pay for any c
 GROUP_BYTES = 64 << 20  # left in a batch, from which a factorisation makes groups
 GROUP_SIDES = {GROUP: 3000, GROUP // 2: 700}  # the shorter side from which each width wins
 
-# (rows, columns) of a matrix in a warp: the lanes along each.
+# (rows, columns) of a tiny matrix, smallest first: the lanes of a warp along each.
 TINY_TILES = {
     (4, 4): (1, 4),
     (8, 8): (1, 8),
@@ -54,8 +54,12 @@ TINY_TILES = {
     (256, 16): (8, 4),
     (512, 8): (16, 2),
     (32, 128): (2, 16),
+    (1024, 4): (16, 2),
+    (1024, 8): (16, 2),
+    (512, 16): (8, 4),
 }
 TINY_BYTES = 32 * 128 * 4  # 128 registers in each lane
+TINY_WARPS = 4  # for up to 16 columns; on more, sums over warps lose to a panel
 
 # Rows that a warp reflects without blocking: the lanes along them, and its columns.
 UNBLOCKED_TILES = {8: (2, 4), 32: (8, 4), 128: (8, 4), 512: (32, 1)}
@@ -128,11 +132,14 @@ def tiny(scalar: Scalar, rows: int, cols: int) -> Tiny | None:
     """The smallest tile that holds the matrix, if there is one."""
     for (tile_rows, tile_cols), (row_lanes, col_lanes) in TINY_TILES.items():
         size = tile_rows * tile_cols * scalar.real_bytes * scalar.parts
-        if rows <= tile_rows and cols <= tile_cols and size <= TINY_BYTES:
+        warps = cdiv(size, TINY_BYTES)
+        most_warps = TINY_WARPS if tile_cols <= 16 else 1
+        if rows <= tile_rows and cols <= tile_cols and warps <= most_warps:
             variant = _variant(
                 "tiny_kernel",
                 scalar,
-                warps=1,
+                warps=warps,
+                WARPS=warps,
                 PARTS=scalar.parts,
                 ROWS=tile_rows,
                 COLS=tile_cols,
