@@ -8,11 +8,13 @@ import gc
 import os
 import subprocess
 import sys
+import threading
+import time
 from contextlib import nullcontext
 
 import pytest
 import torch
-from plans import CARDS
+from plans import CARDS, schedule
 
 MOCK_DRIVER = r"""
 #include <stdio.h>
@@ -83,6 +85,37 @@ def test_arguments_reach_the_driver_and_the_kernel_stays_loaded(tmp_path):
     pointers = child.stderr.partition("expect ")[2].splitlines()[0]
     # Three warps on the stream; then the strides, the batch, the sizes and the kernel's options.
     assert child.stdout.splitlines()[1] == f"launch 3 32 77 {pointers} 12 3 1 20 4 3 3 4 0 1"
+
+
+def test_kernels_compile_together_but_get_their_launchers_in_turn(monkeypatch):
+    from torch_xpu_linalg.cuda import compiler, launch
+
+    variants = {
+        each.variant for each in schedule("H100", "geqrf", (99, 99), torch.float32).launches
+    }
+    compiling, shared = threading.Barrier(len(variants), timeout=30), {}
+
+    class Compiled:
+        function = packed_metadata = None
+
+        def __init__(self, variant, target):
+            self.variant = variant
+            compiling.wait()
+
+        @property
+        def run(self):
+            shared["launcher"] = self.variant
+            time.sleep(0.05)
+            return shared["launcher"]
+
+    monkeypatch.setattr(compiler, "compile_variant", Compiled)
+    monkeypatch.setattr(os, "cpu_count", lambda: len(variants))
+    monkeypatch.setattr(torch.cuda, "device", lambda index: nullcontext())
+    monkeypatch.setattr(launch, "device_facts", lambda index: CARDS["H100"])
+    monkeypatch.setattr(launch, "_kernels", {})
+    launch._load_missing(0, variants)
+    assert len(variants) > 1
+    assert all(launch._kernels[0, variant].run is variant for variant in variants)
 
 
 if __name__ == "__main__":

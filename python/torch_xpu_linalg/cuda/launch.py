@@ -28,6 +28,8 @@ class Kernel(NamedTuple):
 
 _kernels: dict[tuple[int, Variant], Kernel] = {}
 _loading = threading.Lock()
+# Triton 3.6 imports every kernel's launcher under one name, so two threads can swap theirs.
+_linking = threading.Lock()
 
 # Inductor's way to allocate on the current device. The public one costs a tiny call 15% more.
 empty_strided: Callable[..., Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cuda"]
@@ -56,7 +58,7 @@ def load_kernel(index: int, variant: Variant) -> Kernel:
     facts = device_facts(index)
     target = compiler.Target(facts.capability, facts.gluon)
     compiled = compiler.compile_variant(variant, target)
-    with torch.cuda.device(index):
+    with _linking, torch.cuda.device(index):
         run = compiled.run
     # Triton's own launch path costs three times this one, mostly in specialising arguments.
     handles = compiled.function, compiled.packed_metadata, None, None, None

@@ -257,8 +257,7 @@ def update(device: Device, scalar: Scalar, block: int, narrow: bool, padded: boo
     rows, cols = STRIP if single else 32, 64 if single and not narrow else 32
 
     def variant(kernel: str, aligned: str, **values: int) -> Variant:
-        aligned += " c c_batch c_ld v v_batch v_ld rows"
-        aligned *= padded
+        aligned = f"{aligned} c c_batch c_ld v v_batch v_ld rows" if padded else ""
         return _variant(kernel, scalar, aligned, 4, _stages(device, scalar), BLOCK=block, **values)
 
     return Update(
