@@ -10,6 +10,8 @@ import triton
 import triton.language as tl
 from triton.experimental.gluon import language as gl
 
+PUBLIC_REINTERPRET = tl.constexpr(hasattr(gl.shared_memory_descriptor, "reinterpret"))  # from 3.9
+
 
 @triton.constexpr_function
 def blocked(
@@ -108,5 +110,8 @@ def subscribe(
     if LAYOUT is None:
         return flat(choose(tl.reshape(board, [RUNS, SIZE]), index(RUNS, 0, 2, None) == which, 0))
     else:
-        runs = board._reinterpret(board.dtype, [RUNS, SIZE], _unswizzled())
+        if PUBLIC_REINTERPRET:
+            runs = board.reinterpret(board.dtype, [RUNS, SIZE], _unswizzled())
+        else:
+            runs = board._reinterpret(board.dtype, [RUNS, SIZE], _unswizzled())
         return runs.index(which).load(gl.SliceLayout(1 - AXIS, LAYOUT))
