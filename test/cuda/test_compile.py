@@ -44,7 +44,7 @@ def compile_all(card):
     target = compiler.Target(CARDS[card].capability, compiler.has_gluon())
     jobs = [(variant, target) for variant in representative_variants(card)]
     if card == "H100":
-        shapes = (8, 8), (300, 16), (70, 17)
+        shapes = (8, 8), (1100, 16), (70, 17)
         complex_plans = [schedule(card, "geqrf", shape, torch.complex64) for shape in shapes]
         variants = {each.variant for plan in complex_plans for each in plan.launches}
         jobs += [(variant, target) for variant in variants]

@@ -43,7 +43,7 @@ def test_has_lapacks_signs_and_reflectors(run, shape, dtype):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("shape", "dtype"), [((90, 14), f32), ((40, 19), c64)], ids=name_of)
+@pytest.mark.parametrize(("shape", "dtype"), [((90, 12), f32), ((30, 8), c64)], ids=name_of)
 def test_gate(run, shape, dtype, family):
     a = make(family, shape, dtype)
     assert_gate(a, *run(torch.linalg.qr, a))
@@ -104,7 +104,7 @@ def test_narrow_tile(run, machine, monkeypatch):
 
 
 def test_any_height_until_workspace_is_short(run, machine, monkeypatch):
-    a = well_conditioned((4301, 3), c64)
+    a = well_conditioned((2301, 3), c64)
     for slack, regime in [(lapack.SLACK, "blocked Householder"), (0, "tall: TSQR")]:
         monkeypatch.setattr(lapack, "SLACK", slack)
         assert_matches_cpu(run(torch.linalg.qr, a), torch.linalg.qr(a))

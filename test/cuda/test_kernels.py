@@ -55,7 +55,10 @@ def test_tiny_takes_one_launch(machine, shape, dtype):
 @pytest.mark.parametrize(
     ("tile", "dtype"),
     [
-        (tile, dtype)
+        # The interpreter has no warps, so one dtype shows all that it can of a large tile.
+        pytest.param(
+            tile, dtype, marks=[pytest.mark.gpu] * (dtype != f32 and tile[0] * tile[1] > 1024)
+        )
         for tile in list(tiles.TINY_TILES)[2:]
         for dtype in DTYPES
         if tiles.tiny(Scalar(dtype.to_real().itemsize, 1 + dtype.is_complex), *tile)
