@@ -20,14 +20,17 @@ CPP := $(shell find src -name '*.cpp' -o -name '*.h')
 QUICK := $(patsubst %,test/test_%.py,backward callers half import lstsq) \
          $(patsubst %,test/xpu/test_%.py,host_device ipex registration xpu_branch)
 
-.PHONY: demo test test-quick test-triton test-versions test-install lint format report
+.PHONY: demo test test-quick test-triton test-versions test-install verify lint format report
 
 demo: $(VENV)/.runtime
 	$(BIN)/torch-xpu-linalg demo
 
-test: lint
-	$(BIN)/torch-xpu-linalg verify
+test: $(VENV)/.dev
+	$(MAKE) --no-print-directory --output-sync -j $(WORKERS) lint verify
 	$(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
+
+verify: $(VENV)/.runtime
+	$(BIN)/torch-xpu-linalg verify
 
 # The checks below download gigabytes, so CI leaves them out. docs/support.md has their results.
 test-versions:

@@ -150,7 +150,13 @@ def small_groups(machine, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((2, 204, 270), f32), ((132, 140), c128)], ids=name_of
+    ("shape", "dtype"),
+    [
+        pytest.param((2, 204, 270), f32, marks=pytest.mark.gpu),
+        ((2, 132, 136), f32),
+        ((132, 140), c128),
+    ],
+    ids=name_of,
 )
 def test_groups_of_blocks(machine, monkeypatch, small_groups, shape, dtype):
     monkeypatch.setattr(tiles, "AHEAD", 0)
