@@ -8,6 +8,7 @@ import torch
 from plans import CARDS, schedule
 
 from support import DTYPES, name_of
+from torch_xpu_linalg.cuda.plan import apply
 
 SHAPES = [
     (100000, 3, 3),
@@ -68,3 +69,18 @@ def test_random_shapes_share_few_kernels(sides):
         launches = schedule("H100", "reduced", shape, torch.float32).launches
         variants |= {each.variant for each in launches}
     assert 10 < len(variants) <= 60
+
+
+def test_tsqr_trusts_no_triangle_that_a_shortened_leaf_cuts(monkeypatch):
+    """This stack is barely too tall for a panel, so its one leaf starts inside a triangle."""
+    trusted = []
+
+    def form_q(s, packed, tau, q, top=None, upper=True):
+        trusted.append(upper)
+
+    monkeypatch.setattr(apply, "form_q", form_q)
+    schedule("H100", "geqrf", (15 * 32768 + 2060, 2048), torch.float64)
+    stack, *leaves = trusted
+    assert stack
+    assert leaves
+    assert not any(leaves)

@@ -60,8 +60,9 @@ def reduced(s: Schedule, a: Matrices, target: Matrices | None) -> Iterator[Matri
             return
 
         # The stack's reflectors and Q keep the exact zeros under each triangle, unless the stack
-        # is in turn cut into leaves that start inside one.
-        upper = stack.rows <= tiles.max_panel_rows(s.device, s.scalar) or height % n == 0
+        # is in turn cut into leaves that start inside one. A shortened leaf may start anywhere.
+        tallest, usual = tiles.max_panel_rows(s.device, s.scalar), leaf_height(s, n)
+        upper = stack.rows <= tallest or (usual % n == 0 and usual + n <= tallest)
 
         def expand(part: range) -> None:
             work, top = s.staging(parked.part(part)), triangles.part(part)
