@@ -4,7 +4,7 @@ from . import steps, tiles
 from .schedule import Matrices, Schedule, cdiv
 
 # See kernels/exchange.py.
-MAILBOX_BYTES, PARTIAL_BYTES = 2048, 16384  # for each program
+MAILBOX_BYTES, GRAM_BYTES = 2048, 16384  # for each program
 ARRIVAL_BYTES = 32  # for each matrix and panel
 ROUNDS = 2 * tiles.PANEL + 1  # the most exchanges of one panel in registers
 
@@ -26,7 +26,7 @@ class Panels:
         if tiles.uses_gram(s.device, s.scalar, a.rows):
             panels = cdiv(min(a.rows, a.cols) * s.parts, tiles.PANEL)
             self.arrivals = s.allocate(1, ARRIVAL_BYTES // s.itemsize * a.batch, panels)
-            self.mailbox = s.allocate(1, PARTIAL_BYTES // s.itemsize, 2 * s.device.multiprocessors)
+            self.mailbox = s.allocate(1, GRAM_BYTES // s.itemsize, 2 * s.device.multiprocessors)
             steps.fill(s, self.arrivals)
         else:
             self.mailbox = s.allocate(1, MAILBOX_BYTES // s.itemsize, s.device.multiprocessors)
