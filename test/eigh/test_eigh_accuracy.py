@@ -52,7 +52,7 @@ TO_REACH = {
     "tiny": TUNING,
     "few": replace(TUNING, few_matrices=sys.maxsize),
     "on_chip": replace(TUNING, few_matrices=0, on_chip_matrices=0),
-    "resident": replace(TUNING, few_matrices=0, on_chip_side=0, leaf_side=16),
+    "resident": replace(TUNING, few_matrices=0, on_chip_side=0, idle_on_chip_side=0),
 }
 
 
@@ -130,7 +130,9 @@ def test_a_root_where_the_secular_function_is_flat(device):
 
 def test_a_deep_tree_with_empty_leaves(device):
     a = every_family(67, f32)
-    results, _ = syevd(a.to(device), tuning=replace(TUNING, leaf_side=2, terms_per_lane=4))
+    results, _ = syevd(
+        a.to(device), tuning=replace(TUNING, leaf_side=2, block_side=8, terms_per_lane=4)
+    )
     assert_eigh_gate(a, *results, names=NAMES)
 
 

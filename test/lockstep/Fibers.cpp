@@ -51,6 +51,8 @@ struct Launch {
 namespace {
 
 constexpr int kWarp = 32, kSavedRegisters = 6;
+// More words than a work-item collects between two collectives.
+constexpr int kPatience = 512;
 // Not a multiple of a page, or the tops of all stacks would share a set of the cache.
 constexpr size_t kStackBytes = STACK_BYTES + 5 * 64;
 constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
@@ -73,6 +75,7 @@ struct Item {
   int operand;
   const int* counter; // that it last watched,
   int seen;           // and what that held
+  int polls;          // since its last collective
 };
 
 struct Warp {
@@ -284,20 +287,32 @@ Bits meet(Stop stop, Bits value, int operand) {
   self->place = __builtin_return_address(0);
   self->value = value;
   self->operand = operand;
+  self->polls = 0;
   switch_to(self->next);
   return self->result;
 }
 
-int watch(const int* counter) {
+static int sleep_unless_changed(const int* counter, const void* place) {
   Item* self = running;
   if (self->counter == counter && self->seen == *counter) {
-    self->place = __builtin_return_address(0);
+    self->place = place;
     running_warp->sleeper = self;
     switch_to(&scheduler);
     running_warp->sleeper = nullptr;
   }
   self->counter = counter;
   return self->seen = *counter;
+}
+
+int watch(const int* counter) {
+  return sleep_unless_changed(counter, __builtin_return_address(0));
+}
+
+void poll(const int* posts) {
+  if (running->polls++ % kPatience == 0) {
+    running->counter = running->polls > 1 ? running->counter : nullptr;
+    sleep_unless_changed(posts, __builtin_return_address(0));
+  }
 }
 
 // Returns the work-group that failed, or -1.

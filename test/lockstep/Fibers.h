@@ -15,6 +15,10 @@ Bits meet(Stop stop, Bits value = 0, int operand = 0);
 // Reads a counter. A work-item that has already seen its value sleeps until that changes.
 int watch(const int* counter);
 
+// For a work-item that reads many words in a loop. Once it has read for long while the count of
+// `posts` stood still, it sleeps until that changes.
+void poll(const int* posts);
+
 struct Index {
   unsigned x;
 };

@@ -68,6 +68,23 @@ inline void red_release_gpu_global_add_s32(int* counter) {
 inline void ld_acquire_gpu_global_s32(int& value, const int* counter) {
   value = lockstep::watch(counter);
 }
+inline int lockstep_posts;
+inline void st_relaxed_gpu_global_b64(unsigned long long* place, unsigned long long word) {
+  *place = word;
+  ++lockstep_posts;
+}
+inline void ld_relaxed_gpu_global_b64(unsigned long long& word, const unsigned long long* place) {
+  lockstep::poll(&lockstep_posts);
+  word = *place;
+}
+// With errors as large as the instructions may have, and all to one side.
+inline void rcp_approx_ftz_f32(float& inverse, float x) {
+  const double exact = 1 / double(__builtin_fabsf(x) < 0x1p-126f ? x * 0 : x);
+  inverse = __builtin_fabs(exact) < 0x1p-126 ? exact * 0 : exact * (1 - 0x1p-25);
+}
+inline void rcp_approx_ftz_f64(double& inverse, double x) {
+  inverse = (1 - 0x1p-20) / (__builtin_fabs(x) < 0x1p-1022 ? x * 0 : x);
+}
 
 #define LOCKSTEP_MATH(T, suffix)                \
   inline T copysign(T x, T sign) {              \

@@ -23,7 +23,7 @@ _KERNEL_FLAGS = (
     *("-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"),
     f"-Werror=stack-usage={_STACK_BYTES // 2}",  # the rest is for a signal's handler
 )
-_ASM = re.compile(r'asm volatile\("([\w.]+) [^"]*"(.*)\);')
+_ASM = re.compile(r'asm(?: volatile)?\("([\w.]+) [^"]*"(.*)\);')
 
 
 def _library(source, *flags):

@@ -59,11 +59,11 @@ def test_eigh(regime, n, local_bytes, dtype):
     given, tuning = after_poison(a), replace(TUNING, on_chip_matrices=0)
     if local_bytes == "short":
         local_bytes = n * n * dtype.itemsize * 3 // 4
-        tuning = replace(TUNING, resident_share_bytes=1, busy_items=128, leaf_side=9)
+        tuning = replace(TUNING, resident_share_bytes=1, busy_items=128, block_side=20)
     if regime == "streamed":
         tuning = replace(TUNING, resident_bytes=0)
     if regime == "shared":
-        tuning = replace(TUNING, resident_bytes=0, shared_bytes=0, busy_items=128, leaf_side=9)
+        tuning = replace(TUNING, resident_bytes=0, shared_bytes=0, busy_items=128, block_side=20)
     with in_lockstep(3 * len(given), local_bytes or 32 + 200 * dtype.itemsize):
         (values, vectors), served = syevd(given, tuning=tuning)
         (alone, _), _ = syevd(given, with_vectors=False, tuning=tuning)

@@ -156,7 +156,9 @@ def test_long_sums_and_large_clusters(device, name):
 
 def shared_out(a, limits, **changes):
     """The factors and the values alone, with several work-groups to a matrix."""
-    tuning = replace(BY_BIDIAGONAL, share_bytes=4096, relaunched_share_bytes=4096, **changes)
+    tuning = replace(
+        BY_BIDIAGONAL, lone_bytes=0, share_bytes=4096, relaunched_share_bytes=4096, **changes
+    )
     plan = gebrd.plan(limits, tuning, a.dtype, *a.shape[:2])
     factors, regime = gesdd(a, Wanted(), tuning)
     alone, _ = gesdd(a, Wanted(vectors=False), tuning)
@@ -180,12 +182,14 @@ def test_work_groups_share_a_matrix(device, dtype, lanes, local_bytes, gathers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("local_bytes", [256, 4096, 64 << 10])
-@pytest.mark.parametrize(("dtype", "terms_bytes"), [(f32, 0), (c128, 1 << 20)], ids=name_of)
-def test_cooperating_work_groups_in_lockstep(dtype, terms_bytes, local_bytes):
+@pytest.mark.parametrize(
+    ("dtype", "polled_terms"), [(f32, 0), (f64, 4), (c128, 0), (c128, 4)], ids=name_of
+)
+def test_cooperating_work_groups_in_lockstep(dtype, polled_terms, local_bytes):
     a = hard("low_rank", (67, 67), dtype)[None]
     with in_lockstep(), small_device(a.device, local_bytes=local_bytes) as limits:
-        factors, alone, plan = shared_out(a, limits, terms_bytes=terms_bytes)
-    assert (plan.sharing.groups, plan.gathers) == (4, not terms_bytes)
+        factors, alone, plan = shared_out(a, limits, polled_terms=polled_terms)
+    assert (plan.sharing.groups, plan.gathers) == (4, not polled_terms)
     assert_svd_gate(a, *factors)
     assert_values_agree(alone, factors.values)
 
@@ -293,5 +297,8 @@ def test_every_portable_kernel_that_runs_is_compiled_ahead(monkeypatch, fast_dou
         for shape in (3, 3), (66, 66), (170, 170), (3, 170, 170), (500, 500):
             torch.linalg.svdvals(randn(shape, c64))
         torch.linalg.svd(randn((66, 66), c64))
+        with small_device(torch.device("cpu"), local_bytes=1 << 10):  # no room for the vectors
+            for shape in (66, 66), (170, 170):
+                torch.linalg.svdvals(randn(shape, c64))
     jobs = set(variants.every(card, c64)) - {*of_qr.every(card, c64), *of_qr.every(card, f32)}
     assert loaded == {(x.file.name, x.defines) for x in jobs if isinstance(x, NvrtcJob)}

@@ -94,8 +94,28 @@ struct work_group_memory<T[]> {
 
 } // namespace sycl
 
-// The counters of different teams of work-groups lie so many ints apart, a sector for each.
-inline constexpr int kArrivalsApart = 8;
+// Not SYCL: 1/x for a normal x, to 23 bits in single precision and to 20 in double.
+#define HAS_APPROXIMATE_INVERSE
+inline float approximate_inverse(float x) {
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+  return inverse;
+}
+inline double approximate_inverse(double x) {
+  double inverse;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+  return inverse;
+}
+
+// Not SYCL: a word that other work-groups of a COOPERATIVE launch read while it may change.
+inline void store_visibly(unsigned long long* place, unsigned long long word) {
+  asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(place), "l"(word));
+}
+inline unsigned long long load_afresh(const unsigned long long* place) {
+  unsigned long long word;
+  asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(word) : "l"(place));
+  return word;
+}
 
 // Not SYCL: a barrier among work-groups, for a COOPERATIVE launch. It returns once `count` arrivals
 // have been added to a counter that started at zero, and all that they wrote before is visible.

@@ -2,15 +2,31 @@
 
 from torch import Tensor
 
+RUN_BYTES = 16  # as in ``kernels/Run.h``
+
 
 def floor_power(x: int) -> int:
     """The largest power of two up to ``x``, and at least 1."""
     return 1 << max(x.bit_length() - 1, 0)
 
 
+def ceil_power(x: int) -> int:
+    """The smallest power of two from ``x`` on."""
+    return floor_power(2 * x - 1)
+
+
+def runs_for(rows: int, itemsize: int) -> int:
+    return -(-rows * itemsize // RUN_BYTES)
+
+
 def arena_bytes(*arrays: int) -> int:
     """What an ``Arena`` takes for arrays of so many bytes."""
     return sum(-(-size // 16) * 16 for size in arrays)
+
+
+def ld_in_runs(runs: int, team: int) -> int:
+    """For columns in local memory, each read by a team. A bank conflict is among eight lanes."""
+    return across_banks(runs, team) if team < 8 else runs
 
 
 def resolved(x: Tensor) -> Tensor:

@@ -1,12 +1,11 @@
 """Launches in which several work-groups may share a matrix, and meet between its phases.
 
-On CUDA they meet at a barrier, in one cooperative launch: see ``kernels/Meetings.h``. Elsewhere
-they cannot wait for each other, and each phase is a launch.
+On CUDA they wait for each other in one cooperative launch: at a barrier (``kernels/Meetings.h``),
+or for the very values (``kernels/Mailbox.h``). Elsewhere they cannot, and each phase is a launch.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
@@ -14,8 +13,8 @@ from torch import Tensor
 
 from ..cuda import nvrtc
 from .kernel import Grid, Kernel
+from .layout import arena_bytes
 from .runtime import Limits, limits
-from .source import constant_of
 
 _CACHE_LINE = 128
 
@@ -36,25 +35,22 @@ class Sharing(NamedTuple):
         return self.groups == 1 or self.cooperative
 
     def launcher(self, kernel: Kernel, a: Tensor, **choices: int) -> Callable[..., None]:
-        """For a batch, with its ``groups``, ``workspace``, ``workspace_bytes`` and ``arrivals``."""
-        workspace = arrivals = None
+        """For a batch, with its ``groups``, ``workspace`` and ``workspace_bytes``."""
+        workspace = None
         if self.workspace_bytes:
-            workspace = a.new_empty(len(a) * self.workspace_bytes, dtype=torch.uint8)
-        if self.cooperative:
-            arrivals = a.new_zeros(len(a) * _arrivals_apart(), dtype=torch.int32)
+            blank = a.new_zeros if self.cooperative else a.new_empty
+            workspace = blank(a.shape[0] * self.workspace_bytes, dtype=torch.uint8)
         return partial(
             kernel.on(a, **choices, COOPERATIVE=self.cooperative),
             self.grid,
             groups=self.groups,
             workspace=workspace,
             workspace_bytes=self.workspace_bytes,
-            arrivals=arrivals,
         )
 
 
-@cache
-def _arrivals_apart() -> int:
-    return constant_of(Path(__file__).parents[1] / "cuda" / "sycl_subset.h", "kArrivalsApart")
+def mailbox_bytes(places: int, value_bytes: int, cooperative: bool) -> int:
+    return arena_bytes(2 * places * value_bytes * (2 if cooperative else 1))
 
 
 class _Plan(Protocol):

@@ -91,7 +91,7 @@ def _plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int
 
     fills = not device.is_gpu or each >= tuning.on_chip_matrices
     local_bytes = ql_bytes(n, dtype) + arena_bytes(n * scalar, n * scalar, ranks)
-    side = tuning.on_chip_side if fills else tuning.leaf_side
+    side = tuning.on_chip_side if fills else tuning.idle_on_chip_side
     if n <= side and local_bytes <= device.local_bytes:
         return _Plan(SYEV, Grid(batch, device.lanes, local_bytes), ON_CHIP)
     return None

@@ -9,8 +9,8 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import across_banks, arena_bytes, floor_power
-from ...portable.sharing import Sharing, planned
+from ...portable.layout import RUN_BYTES, arena_bytes, floor_power, ld_in_runs, runs_for
+from ...portable.sharing import Sharing, mailbox_bytes, planned
 from .sytrd import Reduced
 from .tuning import Tuning
 
@@ -23,29 +23,35 @@ class Plan(NamedTuple):
     sharing: Sharing
     team: int
     ld: int
+    spilled: int
 
 
 @lru_cache(maxsize=512)
 def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int) -> Plan | None:
-    """None unless one work-group holds a matrix, or cooperating ones hold the whole batch."""
-    real, most_bytes = dtype.to_real().itemsize, min(device.local_bytes, tuning.resident_bytes)
-    shares = -(-n * n * dtype.itemsize // tuning.resident_share_bytes)
-    most_groups = min(device.multiprocessors // batch, shares, n) if device.cooperative else 1
-    for groups in 1, max(most_groups, 1):
-        owned = -(-n // groups)
-        alone = batch * groups <= device.multiprocessors
-        size = device.group_for(tuning.busy_items if alone else 2 * floor_power(n))
-        team = max(floor_power(size // owned), floor_power(n // tuning.terms_per_lane))
-        team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads vectors
-        ld = across_banks(n, team)
-        own = 3 * n * dtype.itemsize, owned * ld * dtype.itemsize  # the vectors, and the columns
-        local = arena_bytes(size // device.lanes * real, *own)
-        shared = arena_bytes(4 * n * dtype.itemsize, groups * real)
-        local, workspace = (local + shared, 0) if groups == 1 else (local, shared)
-        if local <= most_bytes:
-            grid = Grid(batch * groups, size, local)
-            return Plan(Sharing.of(device, grid, groups, workspace), team, ld)
-    return None
+    """None unless one work-group holds most of a matrix, or cooperating ones most of the batch."""
+    matrix, runs = n * n * dtype.itemsize, runs_for(n, dtype.itemsize)
+    groups = 1
+    if device.cooperative and matrix > min(tuning.lone_bytes, device.local_bytes):
+        shares = -(-matrix // tuning.resident_share_bytes)
+        groups = max(min(device.multiprocessors // batch, shares, n), 1)
+    owned, real = -(-n // groups), dtype.to_real().itemsize
+    size = device.group_for(min(max(owned * runs // tuning.runs_per_item, n), tuning.busy_items))
+    team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
+    team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads vectors
+    ld = ld_in_runs(runs, team)
+
+    mail = mailbox_bytes(n, 2 * dtype.itemsize, groups > 1) + mailbox_bytes(
+        groups, real, groups > 1
+    )
+    local = arena_bytes(2 * size // device.lanes * real, 3 * runs * RUN_BYTES, 2 * dtype.itemsize)
+    local, workspace = (local + mail, 0) if groups == 1 else (local, mail)
+    column = ld * RUN_BYTES
+    kept = min((min(device.local_bytes, tuning.resident_bytes) - local) // column, owned)
+    if kept < max(tuning.least_kept * owned, 1):
+        return None
+    grid = Grid(batch * groups, size, local + kept * column)
+    workspace += groups * (owned - kept) * column
+    return Plan(Sharing.of(device, grid, groups, workspace), team, ld, owned - kept)
 
 
 def sytd2(
@@ -64,6 +70,7 @@ def sytd2(
         tau=reduced.tau,
         n=n,
         ld=layout.ld,
+        spilled=layout.spilled,
         conjugate=conjugate,
         team=layout.team,
     )

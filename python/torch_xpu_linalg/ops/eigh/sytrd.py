@@ -59,7 +59,9 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     real = dtype.to_real().itemsize
     local = arena_bytes((size + 2 * device.lanes) * dtype.itemsize, size // device.lanes * real)
     on_chip = local + vector <= device.local_bytes
-    workspace = arena_bytes(triangle, (side + 4) * vector, groups * real)
+    workspace = arena_bytes(
+        KERNEL.constant("kMeetingBytes"), triangle, (side + 4) * vector, groups * real
+    )
     workspace += (not on_chip) * groups * vector
     grid = Grid(batch * groups, size, local + on_chip * vector)
     return Plan(Sharing.of(device, grid, groups, workspace), team, on_chip)

@@ -1,8 +1,9 @@
 """Eigensolvers for real symmetric tridiagonal matrices: bisection, and divide and conquer.
 
-The mathematics is in ``kernels/Bisection.h`` and ``kernels/Stedc.cpp``.
+The mathematics is in ``kernels/Bisection.h`` and ``kernels/Merge.h``.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -10,14 +11,14 @@ from torch import Tensor
 
 from ... import portable
 from ...portable import Grid, Limits
-from ...portable.layout import floor_power
+from ...portable.layout import arena_bytes, ceil_power, floor_power
 from .layout import ql_bytes, team_grid
 from .tuning import TUNING, Tuning
 
 STEBZ = portable.Kernel(__file__, "Stebz.cpp", "stebz")
-LEAVES, DEFLATE, ROOTS, WEIGHTS, VECTORS = (
+BLOCKS, DEFLATE, ROOTS, WEIGHTS, VECTORS = (
     portable.Kernel(__file__, "Stedc.cpp", name)
-    for name in ("solve_leaves", "deflate", "find_roots", "fit_weights", "form_vectors")
+    for name in ("solve_blocks", "deflate", "find_roots", "fit_weights", "form_vectors")
 )
 
 
@@ -29,18 +30,58 @@ class Tridiagonal(NamedTuple):
     units: Tensor  # NaN for a matrix whose results are to be NaN
 
 
+def _spare_lanes(device: Limits, tuning: Tuning, jobs: int) -> int:
+    """For each job, of those that would be idle. A CPU has none."""
+    spare = device.is_gpu * device.multiprocessors * tuning.busy_items // jobs
+    return min(floor_power(spare), device.lanes)
+
+
 def stebz(t: Tridiagonal, tuning: Tuning = TUNING, count: int | None = None) -> Tensor:
     """The eigenvalues in ascending order: all, or the lowest ``count``."""
     batch, n = t.d.shape
     count = count or n
     device = portable.limits(t.d.device)
-    # Lanes that would be idle shorten the search. A CPU has none.
-    spare = device.is_gpu * device.multiprocessors * tuning.busy_items // (batch * count)
-    lanes = min(floor_power(spare), device.lanes)
+    lanes = _spare_lanes(device, tuning, batch * count)
     values = t.d.new_empty((batch, count))
     grid = team_grid(device, tuning, batch * count, lanes)
     STEBZ.on(t.d)(grid, **t._asdict(), values=values, batch=batch, n=n, count=count, lanes=lanes)
     return values
+
+
+class _Blocks(NamedTuple):
+    grid: Grid
+    nodes: int  # of a matrix
+    width: int
+    leaves: int  # of a node
+    leaf_bytes: int
+    lanes: int
+
+
+@lru_cache(maxsize=512)
+def _blocks(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int) -> _Blocks:
+    """The widest nodes, up to ``block_side``, that local memory holds."""
+    real, nodes = dtype.itemsize, ceil_power(-(-n // tuning.block_side))
+    while True:
+        width = -(-n // nodes)
+        leaves = max(ceil_power(-(-width // tuning.leaf_side)), 2)
+        leaf = -(-width // leaves)
+        padded, leaf_bytes = leaf * leaves, ql_bytes(leaf, dtype)
+        crowded = batch * nodes > device.multiprocessors
+        size = device.group_for(padded * (tuning.crowded_lanes if crowded else tuning.block_lanes))
+        reals = padded, padded + 1, padded**2 // 2, padded**2 // 2, size // device.lanes
+        merges = arena_bytes(
+            padded * (padded + 1) * real,
+            padded * BLOCKS.constant("kRealArrays") * real,
+            padded * BLOCKS.constant("kIntArrays") * torch.int32.itemsize,
+        )
+        local_bytes = arena_bytes(*(x * real for x in reals))
+        local_bytes += max(merges, min(size // device.lanes, leaves) * leaf_bytes)
+        if local_bytes <= device.local_bytes or width <= 2:
+            lanes = min(floor_power(size // padded), device.lanes)
+            return _Blocks(
+                Grid(batch * nodes, size, local_bytes), nodes, width, leaves, leaf_bytes, lanes
+            )
+        nodes *= 2
 
 
 def stedc(
@@ -50,11 +91,10 @@ def stedc(
     lowest ``count``."""
     batch, n = t.d.shape
     device = portable.limits(t.d.device)
-    nodes = 2 * floor_power((n - 1) // tuning.leaf_side)
-    width = -(-n // nodes)
+    grid, nodes, width, leaves, leaf_bytes, lanes = _blocks(device, tuning, t.d.dtype, batch, n)
     values, vectors = torch.empty_like(t.d), t.d.new_empty((batch * nodes, width, width))
-    LEAVES.on(t.d)(
-        Grid(batch * nodes, device.lanes, ql_bytes(width, t.d.dtype)),
+    BLOCKS.on(t.d)(
+        grid,
         d=t.d,
         e=t.e,
         values=values,
@@ -63,13 +103,16 @@ def stedc(
         n=n,
         nodes=nodes,
         width=width,
+        leaves=leaves,
+        leaf_bytes=leaf_bytes,
+        lanes=lanes,
     )
     while nodes > 1:
         nodes, width = nodes // 2, width * 2
         columns = count if count and nodes == 1 else width
         vectors = portable.product(vectors, _merge(device, tuning, t, values, vectors, columns))
         vectors = vectors.view(batch * nodes, width, columns)
-    return values, vectors[:, :n, :n]
+    return values, vectors[:, :n, : count or n]
 
 
 def _merge(
@@ -89,11 +132,12 @@ def _merge(
 
     grid = Grid(count, device.lanes)
     DEFLATE.on(values)(grid, e=t.e, values=values, vectors=vectors, **state, **level)
-    lanes = min(floor_power(width // tuning.terms_per_lane), device.lanes)
+    spare = _spare_lanes(device, tuning, jobs)
+    lanes = min(max(floor_power(width // tuning.terms_per_lane), spare), device.lanes)
     grid = team_grid(device, tuning, jobs, lanes)
     ROOTS.on(values)(grid, **state, jobs=jobs, width=width, lanes=lanes)
     WEIGHTS.on(values)(grid, **state, values=values, units=units, jobs=jobs, **level, lanes=lanes)
-    lanes = min(floor_power(width // tuning.rows_per_lane), device.lanes)
+    lanes = min(max(floor_power(width // tuning.rows_per_lane), spare), device.lanes)
     grid = team_grid(device, tuning, jobs, lanes)
     VECTORS.on(values)(
         grid, **state, u=u, units=units, jobs=jobs, **level, columns=columns, lanes=lanes

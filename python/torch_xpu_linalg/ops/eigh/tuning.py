@@ -13,7 +13,11 @@ class Tuning:
     # QL is a chain of about n² rotations, which beyond this side takes longer than the launches of
     # divide and conquer.
     on_chip_side: int = 64
-    leaf_side: int = 32
+    idle_on_chip_side: int = 32
+    leaf_side: int = 8
+    block_side: int = 64
+    block_lanes: int = 8
+    crowded_lanes: int = 2
     # Fewer matrices for each multiprocessor leave most of a GPU waiting for that chain, so beyond a
     # leaf they are divided.
     on_chip_matrices: int = 8
@@ -29,7 +33,10 @@ class Tuning:
     resident_bytes: int = 1 << 20
     # Work-groups that must share such a matrix meet once in a step however many they are. With so
     # many bytes each, their pass over the columns takes a fraction of that meeting.
-    resident_share_bytes: int = 64 << 10
+    resident_share_bytes: int = 16 << 10
+    lone_bytes: int = 160 << 10
+    least_kept: float = 0.5
+    runs_per_item: int = 4
     # Work-groups of the blocked reduction on a multiprocessor: one reads while another forms its
     # reflector.
     resident_groups: int = 2

@@ -30,4 +30,4 @@ def of_reduction(device: Device, dtype: torch.dtype) -> Iterator[Job]:
 
 def of_tridiagonal(device: Device, real: torch.dtype) -> Iterator[Variant | Job]:
     yield from gemm.variants(device, scalar_of(real))
-    yield from (job(kernel, device, real) for kernel in (tridiagonal.STEBZ, tridiagonal.LEAVES))
+    yield from (job(kernel, device, real) for kernel in (tridiagonal.STEBZ, tridiagonal.BLOCKS))

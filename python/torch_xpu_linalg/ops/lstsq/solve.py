@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ... import portable
 from ..._core.family import Regime
+from ..pivoted import factors
 from ..qr import householder, triangular
 from .fit import Fit, triangularize
 from .gelsy import gelsy
@@ -21,16 +22,23 @@ PIVOTED = Regime("pivoted", "least squares by pivoted QR")
 
 # Beyond so many verdicts, copying them all costs more than two launches that sum them up.
 _MOST_VERDICTS, _MOST_RUNS = 1 << 17, 4096
+# Rows for each column from which a matrix is likely to be well conditioned, and pivoting its R is
+# cheap enough to take the screen's place.
+_TALL_ASPECT = 16
 
 
 def solve(
     a: Tensor, b: Tensor, rule: RankRule, strict: bool, batched: bool, with_factor: bool
 ) -> tuple[Fit, Regime]:
     """For three dimensions, none empty. If ``strict``, an exactly zero pivot raises."""
-    if rule.suspects_all(a) and not strict:
+    unscreened = rule.suspects_all(a) and not strict
+    if unscreened and a.shape[1] < _TALL_ASPECT * a.shape[2]:
         fit, regime = gelsy(a, b, rule, with_factor), PIVOTED
     else:
-        fit, r, verdicts, regime = _gels(a, b, rule, with_factor)
+        screened = rule._replace(sigma=0.0) if unscreened else rule
+        fit, r, verdicts, regime = _gels(a, b, screened, with_factor)
+        if unscreened:
+            verdicts[:, -1].bitwise_or_(_lacks_rank(r, rule))
         on_host, run = _read(verdicts)
         if on_host.any():
             if strict and triangular.has_zero_pivot(on_host).any():
@@ -39,6 +47,12 @@ def solve(
             chosen = on_host.any(-1).repeat_interleave(run)[: len(a)].nonzero().squeeze(-1)
             fit, regime = _mended(a, b, rule, fit, verdicts, chosen), PIVOTED
     return fit, regime if portable.has_kernels(a.device) else regime._replace(backend="onemkl")
+
+
+def _lacks_rank(r: Tensor, rule: RankRule) -> Tensor:
+    """A has the pivots and the rank of its R."""
+    n = r.shape[2]
+    return rule.rank(factors.compact(r[:, :n].triu(), n, with_q=False)[0].r) < n
 
 
 def _read(verdicts: Tensor) -> tuple[Tensor, int]:

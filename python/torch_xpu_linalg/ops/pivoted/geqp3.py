@@ -59,7 +59,7 @@ def plan(
     device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, m: int, n: int, steps: int
 ) -> Plan:
     block_columns, run_bytes, candidate_bytes = map(
-        KERNEL.constant, ("kBlock", "kRunBytes", "kCandidateBytes")
+        KERNEL.constant, ("kStreamedBlock", "kRunBytes", "kCandidateBytes")
     )
     runs = -(-m * dtype.itemsize // run_bytes)
     state = arena_bytes(block_columns * dtype.itemsize + 4 * dtype.to_real().itemsize)
@@ -95,6 +95,7 @@ def plan(
     # Local memory does not outlast a launch.
     on_chip = small + block <= device.local_bytes and (groups == 1 or device.cooperative)
     workspace = columns + (not on_chip) * groups * block + 2 * groups * candidate_bytes
+    workspace += KERNEL.constant("kMeetingBytes")
     regime = STREAMED if groups == 1 else SHARED
     grid = Grid(batch * groups, size, small + on_chip * block)
     return Plan(regime, Sharing.of(device, grid, groups, workspace), int(on_chip), team, ld)

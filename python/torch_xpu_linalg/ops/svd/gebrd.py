@@ -1,7 +1,6 @@
 """Reduction to bidiagonal form: lays out the work of ``kernels/Gebrd.cpp``."""
 
 from functools import lru_cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -10,8 +9,8 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import across_banks, arena_bytes, floor_power
-from ...portable.sharing import Sharing, planned
+from ...portable.layout import RUN_BYTES, arena_bytes, floor_power, ld_in_runs, runs_for
+from ...portable.sharing import Sharing, mailbox_bytes, planned
 from ..eigh.tridiagonal import Tridiagonal
 from .tuning import Tuning
 
@@ -32,55 +31,68 @@ class Reduced(NamedTuple):
 class Plan(NamedTuple):
     sharing: Sharing
     team: int
-    width: int
+    splits: int
     ld: int
-    on_chip: int
+    spilled: int
+    vectors_on_chip: bool
+    mail_on_chip: bool
     gathers: bool
 
 
 @lru_cache(maxsize=512)
 def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int) -> Plan:
+    scalar, real = dtype.itemsize, dtype.to_real().itemsize
+    matrix, runs = n * n * scalar, runs_for(n, scalar)
     share = tuning.share_bytes if device.cooperative else tuning.relaunched_share_bytes
-    matrix = n * n * dtype.itemsize
-    shares = -(-matrix // share) if 2 * matrix > 3 * share else 1  # halves must save a meeting
+    lone = tuning.lone_bytes if device.cooperative else 3 * share // 2  # halves must save a launch
+    shares = -(-matrix // share) if matrix > lone else 1
     groups = max(min(device.multiprocessors // batch, shares, n), 1)
-    owned = -(-n // groups)
-    # A work-group that has its multiprocessor to itself splits the columns too.
-    alone = batch * groups <= device.multiprocessors
-    size = device.group_for(tuning.busy_items if alone else 2 * floor_power(n))
-    width = min(device.group_for(n), size)
-    team = max(floor_power(size // owned), floor_power(n // tuning.most_rows), tuning.sector_lanes)
-    team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads whole vectors
-    ld, terms = across_banks(n, team), groups * size // width
-    gathers = groups > 1 and terms * n * dtype.itemsize > tuning.terms_bytes
+    cooperative, owned = groups > 1 and device.cooperative, -(-n // groups)
+    size = device.group_for(min(max(owned * runs // tuning.runs_per_item, n), tuning.busy_items))
+    most_terms = tuning.polled_terms if cooperative else tuning.terms_bytes // (n * scalar)
 
-    # Vectors, columns and exchanges, in the order in which they get local memory. That does not
-    # outlast a launch, and only a lone work-group's exchanges are its own.
-    real = dtype.to_real().itemsize
-    parts = [x * dtype.itemsize for x in (2 * n + 3 * owned, owned * ld, 2 * (terms + 2) * n)]
-    scratch = arena_bytes(size // device.lanes * real)
-    local = list(accumulate(map(arena_bytes, parts), initial=scratch))
-    names = "kNothingOnChip", "kVectorsOnChip", "kColumnsOnChip", "kAllOnChip"
-    nothing, vectors, columns, everything = map(KERNEL.constant, names)
-    most = everything if groups == 1 else columns if device.cooperative else vectors
-    on_chip = max((i for i in range(most + 1) if local[i] <= device.local_bytes), default=nothing)
-    off_chip = [groups * parts[0], groups * parts[1], parts[2]][on_chip:]
-    grid = Grid(batch * groups, size, local[on_chip])
-    sharing = Sharing.of(device, grid, groups, arena_bytes(groups * real, *off_chip))
-    return Plan(sharing, team, width, ld, on_chip, gathers)
+    # Vectors, mail and columns, in the order in which they get local memory. That does not outlast
+    # a launch, and only a lone work-group's mail is its own.
+    vectors = (3 * runs + runs_for(1 + 3 * owned, scalar)) * RUN_BYTES
+    mail = sum(mailbox_bytes(x * n, scalar, cooperative) for x in (1, groups + 1, 2))
+    local = arena_bytes(2 * size // device.lanes * real)
+    vectors_on_chip = local + vectors <= device.local_bytes
+    local += vectors_on_chip * vectors
+    mail_on_chip = groups == 1 and local + mail <= device.local_bytes
+    local += mail_on_chip * mail
+    room = device.local_bytes - local if groups == 1 or cooperative else 0
+
+    team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
+    splits = min(floor_power(size // runs), floor_power(owned // 2), device.lanes)
+    if owned * ld_in_runs(runs, team) * RUN_BYTES > room:
+        team = max(team, tuning.sector_lanes)
+    team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads whole vectors
+    ld = ld_in_runs(runs, team)
+    kept = min(room // (ld * RUN_BYTES), owned)
+    workspace = mailbox_bytes(groups, real, cooperative) + (not mail_on_chip) * mail
+    workspace += groups * ((not vectors_on_chip) * vectors + (owned - kept) * ld * RUN_BYTES)
+    grid = Grid(batch * groups, size, local + kept * ld * RUN_BYTES)
+    sharing, gathers = Sharing.of(device, grid, groups, workspace), groups > max(most_terms, 1)
+    return Plan(sharing, team, splits, ld, owned - kept, vectors_on_chip, mail_on_chip, gathers)
+
+
+def _launches(n: int, layout: Plan) -> list[tuple[int, int]]:
+    """The first phase of each, and the one after its last."""
+    start, end = KERNEL.constant("kMeasure"), 2 * n - 1
+    if layout.sharing.is_one_launch:
+        return [(start, end)]
+    return [(i, i + 1) for i in range(start, end) if i == start or i % 2 == 0 or layout.gathers]
 
 
 def gebrd(a: Tensor, with_reflectors: bool, tuning: Tuning) -> tuple[Reduced, Regime]:
     """For square matrices in a batch of three dimensions, none empty."""
     batch, n, _ = a.shape
     layout = planned(plan, a.device, tuning, a.dtype, batch, n)
-    launch = layout.sharing.launcher(KERNEL, a)
+    launch = layout.sharing.launcher(KERNEL, a, ON_CHIP=layout.vectors_on_chip)
     d = a.new_zeros((batch, 2 * n), dtype=a.dtype.to_real())
     e, units, tau = torch.empty_like(d), d.new_empty(batch), a.new_empty((2 * batch, n))
     packed = a.new_empty_strided(a.shape, (n * n, 1, n)) if with_reflectors else None
-    start, end = KERNEL.constant("kMeasure"), (n - 1) * (1 + layout.gathers) + 1
-    phases = end - start if layout.sharing.is_one_launch else 1
-    for first in range(start, end, phases):
+    for first, end in _launches(n, layout):
         launch(
             a=a,
             e=e,
@@ -91,11 +103,12 @@ def gebrd(a: Tensor, with_reflectors: bool, tuning: Tuning) -> tuple[Reduced, Re
             n=n,
             ld=layout.ld,
             team=layout.team,
-            width=layout.width,
-            on_chip=layout.on_chip,
+            splits=layout.splits,
+            spilled=layout.spilled,
+            mail_on_chip=layout.mail_on_chip,
             gathers=layout.gathers,
             first_phase=first,
-            end_phase=first + phases,
+            end_phase=end,
         )
     regime = STREAMED if layout.sharing.groups == 1 else SHARED
     return Reduced(Tridiagonal(d, e, units), packed, tau), regime

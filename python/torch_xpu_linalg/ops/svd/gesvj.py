@@ -9,7 +9,7 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import across_banks, arena_bytes, floor_power
+from ...portable.layout import RUN_BYTES, arena_bytes, ceil_power, floor_power, ld_in_runs, runs_for
 from .layout import Factors, Wanted, blank
 from .tuning import Tuning
 
@@ -29,10 +29,6 @@ class Plan(NamedTuple):
     stride: int
 
 
-def _ceil_power(x: int) -> int:
-    return floor_power(2 * x - 1)
-
-
 @lru_cache(maxsize=512)
 def plan(
     device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, m: int, n: int, wanted: Wanted
@@ -41,25 +37,26 @@ def plan(
     if n > tuning.jacobi_side or m > tuning.jacobi_rows:
         return None
     u_cols = wanted.vectors * (m if wanted.full else n)
-    cols, pairs = max(n, u_cols), _ceil_power(max(n // 2, 1))
-    least_team = min(_ceil_power(-(-m // tuning.most_rows)), device.lanes)
-    most_team = min(max(floor_power(m // tuning.least_rows), least_team), device.lanes)
+    cols, pairs = max(n, u_cols), ceil_power(max(n // 2, 1))
+    a_runs, x_runs = runs_for(m, dtype.itemsize), runs_for(n, dtype.itemsize)
+    least_team = min(ceil_power(-(-a_runs // tuning.most_runs)), device.lanes)
+    most_team = min(max(floor_power(a_runs // tuning.least_runs), least_team), device.lanes)
 
     # The smallest crew with which the matrices that a multiprocessor holds keep it busy.
-    fitting = device.local_bytes // ((m * cols + n * n) * dtype.itemsize)
+    fitting = device.local_bytes // ((a_runs * cols + x_runs * n) * RUN_BYTES)
     resident = max(min(fitting, -(-batch // device.multiprocessors)), 1)
-    busy = _ceil_power(-(-tuning.busy_items // resident))
+    busy = ceil_power(-(-tuning.busy_items // resident))
     if not device.is_gpu:  # a vector's lanes take a matrix each, or share one that can fill them
         busy = device.lanes if n > device.lanes else 1
     crew = min(max(busy, least_team), pairs * most_team, device.group_size)
     while crew <= device.group_size:
         team = min(max(crew // pairs, least_team), most_team)
-        a_ld, x_ld = across_banks(m + team, team), across_banks(n, team)
-        stride = across_banks(cols * a_ld + n * x_ld, min(crew, device.lanes))
+        a_ld, x_ld = ld_in_runs(a_runs + team, team), ld_in_runs(x_runs, team)
+        stride = ld_in_runs(cols * a_ld + n * x_ld, crew)
         size = max(crew, device.lanes)
         crews, real = size // crew, dtype.to_real().itemsize
         local_bytes = arena_bytes(
-            crews * stride * dtype.itemsize,
+            crews * stride * RUN_BYTES,
             crews * (n | 1) * real,
             crews * (cols | 1) * torch.int32.itemsize,
             size // device.lanes * real,

@@ -14,8 +14,8 @@ class Tuning:
     busy_items: int = 512
     # The rows of a column for each lane of its team. Under the first, shuffles cost more than they
     # save. Over the second, the roundings of a sum of equal terms add up to several eps.
-    least_rows: int = 4
-    most_rows: int = 32
+    least_runs: int = 2
+    most_runs: int = 16
 
     # Whether larger matrices in single precision go by their Gram matrix in double precision. By
     # default, wherever that is fast.
@@ -23,7 +23,11 @@ class Tuning:
 
     # The bytes of columns that a work-group updates in the time of a meeting: a barrier, or where
     # work-groups cannot wait for each other, a launch. No share of a matrix is made smaller.
-    share_bytes: int = 128 << 10
+    share_bytes: int = 32 << 10
+    lone_bytes: int = 160 << 10
+    terms_per_lane: int = 32
+    polled_terms: int = 7
+    runs_per_item: int = 4
     relaunched_share_bytes: int = 256 << 10
     # And the bytes of all their terms that each reads in the time of a second meeting.
     terms_bytes: int = 192 << 10

@@ -1,6 +1,7 @@
 """All that the family's calls may compile on CUDA."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import torch
 
@@ -22,7 +23,7 @@ def every(device: Device, dtype: torch.dtype) -> Iterator[Variant | Job]:
         yield from of_eigh.of_reduction(device, torch.promote_types(dtype, torch.float64))
         yield from of_eigh.of_tridiagonal(device, torch.float64)
         return
-    for cooperative in False, True:
-        yield job(gebrd.KERNEL, device, dtype, COOPERATIVE=cooperative)
+    for on_chip, cooperative in product((True, False), repeat=2):
+        yield job(gebrd.KERNEL, device, dtype, ON_CHIP=on_chip, COOPERATIVE=cooperative)
     yield from of_eigh.of_tridiagonal(device, dtype.to_real())
     yield from of_qr.every(device, dtype.to_real())  # the bidiagonal matrix is real

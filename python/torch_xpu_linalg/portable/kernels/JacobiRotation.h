@@ -8,6 +8,7 @@
 // and Veselić, "Jacobi's method is more accurate than QR", SIAM J. Matrix Anal. Appl. 13, 1992).
 #pragma once
 
+#include "Quick.h"
 #include "Spectrum.h"
 
 // Convergence is quadratic in the end. Under ten are usual, and clusters take twice as many.
@@ -37,7 +38,7 @@ struct JacobiRotation {
 // The rotation for an entry that is not settled. It also updates the two on the diagonal.
 INLINE JacobiRotation annihilate(Real& pp, Real& qq, Scalar pq) {
   const Real h = (qq - pp) / 2;
-  const Scalar t = pq / (h + sycl::copysign(sycl::sqrt(h * h + abs2(pq)), h));
+  const Scalar t = quick_quotient(pq, h + sycl::copysign(quick_root(h * h + abs2(pq)), h));
   const Real move = real(conj(t) * pq);
   pp -= move;
   qq += move;

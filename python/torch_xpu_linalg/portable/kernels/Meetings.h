@@ -3,17 +3,24 @@
 
 #include "WorkGroup.h"
 
+// The counter has a cache line to itself.
+inline constexpr int kMeetingBytes = 128;
+
 // Unless the launch is COOPERATIVE, a work-group is alone with its matrix, or the launch ends next.
-struct Meetings {
-  int* arrivals; // the batch's counters
-  int64_t matrix;
-  int groups, held = 0;
+class Meetings {
+ public:
+  Meetings(Arena& workspace, int groups)
+      : arrivals_(workspace.take<int>(kMeetingBytes / sizeof(int))), groups_(groups) {}
 
   INLINE void attend() {
 #if COOPERATIVE
-    await_groups(arrivals + matrix * kArrivalsApart, ++held * groups);
+    await_groups(arrivals_, ++held_ * groups_);
 #else
     barrier();
 #endif
   }
+
+ private:
+  int* arrivals_;
+  int groups_, held_ = 0;
 };

@@ -1,16 +1,28 @@
-// A reflector for a column of a scaled matrix, whose tail is dropped if it is negligible.
+// LAPACK's larfg for a column of a scaled matrix, whose tail is dropped if it is negligible.
+// Reflector.h has the formulas, and the version for columns of any size.
 #pragma once
 
-#include "Reflector.h"
+#include "Quick.h"
 #include "Spectrum.h"
 
-// `tail` is the sum of the tail's squares. From `least_tail` on it has lost nothing to underflow,
-// so the column is not read again, and lanes with different columns need not shuffle together.
-INLINE Reflector reflector_of(Scalar alpha, Real tail, Real least_tail) {
-  const bool dropped = tail < least_tail;
-  Reflector h = make_reflector(
-      alpha, [&](Real s) INLINED { return dropped ? 0 : tail * s * s; },
-      []() INLINED { return true; });
-  h.inverse_pivot = dropped ? Scalar(Real(0)) : h.inverse_pivot;
-  return h;
+// H = I − τ·v·vᴴ takes (α, x) to (β, 0), where v = (1, scale·x).
+struct Householder {
+  Scalar tau, scale;
+  Real beta;
+};
+
+// `tail` is the sum of the tail's squares, which from `least_squares` on has lost nothing to
+// underflow.
+INLINE Householder householder(Scalar alpha, Real tail, Real least_squares) {
+  const bool has_tail = tail >= least_squares;
+  if (!has_tail & (abs2(imag(alpha)) < least_squares)) {
+    return {Real(0), Real(0), real(alpha)};
+  }
+  const Real squares = abs2(alpha) + (has_tail ? tail : 0), inverse = sycl::rsqrt(squares);
+  const Real beta = -sycl::copysign(root_from(squares, inverse), real(alpha));
+  const Scalar pivot = alpha - beta;
+  const Scalar scale =
+      COMPLEX ? quick_quotient(conj(pivot), abs2(pivot)) : quick_quotient(Real(1), real(pivot));
+  const Scalar tau = quotient(-pivot, beta, sycl::copysign(inverse, beta));
+  return {tau, has_tail ? scale : Scalar(Real(0)), beta};
 }

@@ -96,8 +96,9 @@ struct Team {
   int64_t job;
   bool valid;
 
-  Team(int size, int64_t count) : size(size), member(lane() % size) {
-    const int64_t index = sub_group_index() * (kLanes / size) + lane() / size;
+  Team(int size, int64_t count, int64_t sub_group = sub_group_index())
+      : size(size), member(lane() & (size - 1)) {
+    const int64_t index = (sub_group * kLanes + lane()) >> exponent_of(Real(size));
     job = least(index, count - 1);
     valid = index < count;
   }

@@ -36,6 +36,10 @@ inline Real magnitude(Scalar x) {
   return (re <= kLargest) & (im <= kLargest) ? greatest(re, im) : kLargest;
 }
 
+inline Bits from_partner(Bits x, int distance) {
+  return sycl::permute_group_by_xor(sub_group(), x, distance);
+}
+
 inline constexpr auto kSum = [](auto a, auto b) INLINED { return a + b; };
 inline constexpr auto kMax = [](auto a, auto b) INLINED { return greatest(a, b); };
 
@@ -52,22 +56,35 @@ INLINE T over_team(T x, int team, Combine combine) {
   return x;
 }
 
-// Likewise over the work-group, whose sub-groups are a power of two. `scratch` is local memory with
-// a T for each. It is also a barrier.
+// Likewise over the work-group, whose sub-groups are a power of two, in two halves with a barrier
+// between them. `scratch` is local memory with a T for each sub-group.
+template <typename T, typename Combine>
+INLINE void contribute(T x, T* scratch, Combine combine) {
+  x = over_team(x, kLanes, combine);
+  if (lane() == 0) { // sub_group_in_group() is a shuffle, so all lanes would have to call it
+    scratch[item() / kLanes] = x;
+  }
+}
+
+template <typename T, typename Combine>
+INLINE T combined(const T* scratch, Combine combine) {
+  const int count = sub_groups_in_group();
+  T x = scratch[lane() & (count - 1)];
+  for (int more = kLanes; more < least(count, kMostSubGroups); more += kLanes) {
+    x = combine(x, scratch[more + lane()]);
+  }
+  return over_team(x, count, combine);
+}
+
+// Both halves. It is also a barrier.
 template <typename T, typename Combine>
 INLINE T over_group(T x, T* scratch, Combine combine) {
-  x = over_team(x, kLanes, combine);
-  const int count = sub_groups_in_group();
-  if (count > 1) {
-    if (lane() == 0) { // sub_group_in_group() is a shuffle, so all lanes would have to call it
-      scratch[item() / kLanes] = x;
-    }
+  if (sub_groups_in_group() > 1) {
+    contribute(x, scratch, combine);
     barrier();
-    x = scratch[lane() & (count - 1)];
-    for (int more = kLanes; more < least(count, kMostSubGroups); more += kLanes) {
-      x = combine(x, scratch[more + lane()]);
-    }
-    x = over_team(x, count, combine);
+    x = combined(scratch, combine);
+  } else {
+    x = over_team(x, kLanes, combine);
   }
   barrier();
   return x;
@@ -88,16 +105,35 @@ INLINE void prefetching(int first, int end, int stride, Load load, Use use) {
     decltype(load(first)) values[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (base + i * stride < end) {
+      if (i == 0 || base + i * stride < end) {
         values[i] = load(base + i * stride);
       }
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (base + i * stride < end) {
+      if (i == 0 || base + i * stride < end) {
         use(base + i * stride, values[i]);
       }
     }
+  }
+}
+
+// Calls `use(i)` for the same i, and a GPU four times with no branch between, so that their chains
+// of dependent operations overlap. A compiler that unrolls the loop first divides by the stride.
+template <typename Use>
+INLINE void overlapping(int first, int end, int stride, Use use) {
+  constexpr int kCount = GPU ? 4 : 1;
+  int base = first;
+#pragma unroll 1
+  for (; base + (kCount - 1) * stride < end; base += kCount * stride) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      use(base + i * stride);
+    }
+  }
+#pragma unroll 1
+  for (; base < (GPU ? end : 0); base += stride) {
+    use(base);
   }
 }
 

@@ -9,19 +9,31 @@
 // eigenvalues descend the same tree, so they come out in order.
 #pragma once
 
+#include "Quick.h"
 #include "Reflector.h"
 #include "Spectrum.h"
 
+// The factorisation is twisted: it eliminates from both ends towards a middle row, in two chains
+// that overlap.
 INLINE int count_under(const Real* d, const Real* e, int n, Real x) {
-  Real pivot = d[0] - x;
-  int count = pivot < 0;
-#pragma unroll 4
-  for (int i = 1; i < n; ++i) {
-    const Real size = greatest(sycl::fabs(pivot), SafeRange<Real>::kSmall);
-    pivot = (d[i] - x) - abs2(e[i - 1]) / (pivot < 0 ? -size : size);
+  int count = 0;
+  // What a pivot takes from the next row. It is first moved away from zero.
+  const auto eliminate = [&](Real pivot, Real beside) INLINED {
+    constexpr Real kFloor = SafeRange<Real>::kSmall;
     count += pivot < 0;
+    return abs2(beside) * quick_inverse(pivot + (pivot < 0 ? -kFloor : kFloor));
+  };
+  Real from_above = 0, from_below = 0;
+  int top = 0, bottom = n - 1;
+#pragma unroll 4
+  for (; top < (n - 1) / 2; ++top, --bottom) {
+    from_above = eliminate((d[top] - x) - from_above, e[top]);
+    from_below = eliminate((d[bottom] - x) - from_below, e[bottom - 1]);
   }
-  return count;
+  if (top < bottom) {
+    from_above = eliminate((d[top] - x) - from_above, e[top]);
+  }
+  return count + ((d[bottom] - x) - from_above - from_below < 0);
 }
 
 // The floating-point numbers in ascending order.

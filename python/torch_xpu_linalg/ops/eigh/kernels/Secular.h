@@ -11,6 +11,7 @@
 // is slow, every other step halves the bracket's logarithm, which bounds the steps.
 #pragma once
 
+#include "Quick.h"
 #include "Spectrum.h"
 
 inline constexpr int kTrustedSteps = 12, kMostSteps = kTrustedSteps + 2 * kBits;
@@ -30,12 +31,12 @@ struct Secular {
 
   INLINE Side side(const Team& team, int first, int end, Root at) const {
     Real size = 0, slope = 0;
-#pragma unroll 4
-    for (int i = first + team.member; i < end; i += team.size) {
-      const Real inverse = 1 / ((poles[i] - at.origin) - at.offset), term = weights[i] * inverse;
+    overlapping(first + team.member, end, team.size, [&](int i) INLINED {
+      const Real inverse = quick_inverse((poles[i] - at.origin) - at.offset);
+      const Real term = weights[i] * inverse;
       size += term;
       slope += term * inverse;
-    }
+    });
     return {sycl::fabs(team.sum(size)), team.sum(slope)};
   }
 

@@ -286,7 +286,6 @@ KERNEL void sytrd(
     Scalar* packed,
     Scalar* tau,
     char* workspace,
-    int* arrivals,
     int64_t workspace_bytes,
     int n,
     int conjugate,
@@ -300,6 +299,7 @@ KERNEL void sytrd(
   Reduction r{n, ceil_div(n, kTile), groups, int(group_index() % groups)};
   const int64_t ld = r.ld();
   Arena local(memory[0].bytes), global(workspace + matrix * workspace_bytes);
+  Meetings meetings(global, groups);
   r.entries = global.take<Scalar>(ld * (ld + 3 * kTile) / 2);
   r.terms = global.take<Scalar>((r.tiles + 1) * ld);
   r.panel_terms = global.take<Scalar>(ld);
@@ -314,7 +314,6 @@ KERNEL void sytrd(
   const bool writes = (r.rank == 0) & (item() == 0);
   const int64_t start = matrix * n;
 
-  Meetings meetings{arrivals, matrix, groups};
 #pragma unroll 1
   for (int phase = first_phase; phase < end_phase; ++phase) {
     const int step = phase / kPhases;

@@ -17,21 +17,22 @@
 // ends in one exchange, of their best candidates: through a barrier if the launch is COOPERATIVE,
 // or else by ending the launch.
 
+#include "Meetings.h"
 #include "Reflector.h"
-#include "WorkGroup.h"
+#include "Run.h"
 
-inline constexpr int kBlock = 4;
+// A matrix in local memory is as cheap to write as to read, so there each step ends its block.
+#ifndef XB
+#define XB 4
+#define XC 1
+#endif
+inline constexpr int kStreamedBlock = 4, kBlock = ON_CHIP == 2 ? XC : XB;
 // The fall of a squared remainder at which it is computed afresh.
 inline constexpr Real kStale = Real(1) / 64;
 // Columns are scaled to about 2 to this power: their squares stay in make_reflector's safe range,
 // and a remainder's squares underflow only 1e-30 below that, in single precision.
 inline constexpr int kLevel = sizeof(Real) == 4 ? 36 : 380;
 
-// The rows that move at once. Columns are padded with zeros to whole runs.
-inline constexpr int kRunBytes = 16, kRun = kRunBytes / sizeof(Scalar);
-struct alignas(kRunBytes) Run {
-  Scalar at[kRun];
-};
 // With sub-groups of 16, which Intel's GPUs get, more runs would spill registers.
 inline constexpr int kInFlight = ON_CHIP == 2 ? 2 : kLanes == 32 ? 8 : 4;
 
@@ -75,6 +76,7 @@ struct Factorisation {
   int m, n, steps;
   int ld;                // in runs
   int team, member;      // the lanes of a team, and this one's place in it
+  int place;             // of the team in its sub-group
   int first_team, teams; // of this sub-group, and of all that share the matrix
   Run* columns;          // n of them, scaled
   Column* states;        // by column
@@ -90,16 +92,17 @@ struct Factorisation {
     return block[int64_t(i) * ld].at;
   }
   int runs() const {
-    return ceil_div(m, kRun);
+    return runs_for(m);
   }
 
   // Calls `visit(position, valid)` for this team's positions from `first` on. All teams of a
   // sub-group make the same calls, since they shuffle together.
   template <typename Visit>
   INLINE void for_positions(int first, Visit visit) const {
-    for (int64_t base = int64_t(first) + first_team; base < n; base += teams) {
-      const int64_t position = base + lane() / team;
-      visit(int(least<int64_t>(position, n - 1)), position < n);
+#pragma unroll 1
+    for (unsigned base = first + first_team; base < n; base += teams) {
+      const unsigned position = base + place;
+      visit(int(least<unsigned>(position, n - 1)), position < n);
     }
   }
 
@@ -108,15 +111,8 @@ struct Factorisation {
     Scalar sum = Real(0);
     const auto read = [a](int run) { return a[run]; };
     prefetching<kInFlight>(
-        first + member, valid ? runs() : 0, team, read, [&](int run, Run y) INLINED {
-          const Run x = v[run];
-          Scalar part = conj(x.at[0]) * y.at[0];
-#pragma unroll
-          for (int i = 1; i < kRun; ++i) {
-            part = multiply_add(conj(x.at[i]), y.at[i], part);
-          }
-          sum = sum + part;
-        });
+        first + member, valid ? runs() : 0, team, read,
+        [&](int run, Run y) INLINED { sum = sum + inner(v[run], y); });
     return over_team(sum, team, kSum);
   }
 
@@ -125,11 +121,7 @@ struct Factorisation {
 #pragma unroll
     for (int i = 0; i < kBlock; ++i) {
       if (i < count) {
-        const Run v = block[int64_t(i) * ld + run];
-#pragma unroll
-        for (int row = 0; row < kRun; ++row) {
-          x.at[row] = multiply_add(v.at[row], -state.f[i], x.at[row]);
-        }
+        x = multiply_add(block[int64_t(i) * ld + run], -state.f[i], x);
       }
     }
     return x;
@@ -181,10 +173,10 @@ struct Factorisation {
   // `r` is given, it gets the block's rows of R's column, and any `packed` gets the reflector.
   INLINE Reflector
   reflect(int step, int pivot, Scalar* r, Scalar* packed, Real& uncertainty) const {
-    const int count = step % kBlock, top = step - count;
+    const int count = unsigned(step) % kBlock, top = step - count;
     const Column state = states[pivot];
 #pragma unroll 1
-    for (int run = top / kRun + item(); run < runs(); run += group_size()) {
+    for (int run = run_of(top) + item(); run < runs(); run += group_size()) {
       block[int64_t(count) * ld + run] = current(column(pivot)[run], run, state, count);
     }
     barrier();
@@ -202,7 +194,7 @@ struct Factorisation {
         [&](Real s) INLINED { return over_tail([s](Scalar x) { return abs2(x * s); }, kSum); },
         [&]() INLINED { return over_tail([](Scalar x) { return magnitude(x); }, kMax) == 0; });
 #pragma unroll 1
-    for (int row = top + item(); row < m; row += group_size()) {
+    for (int row = run_of(top) * kRun + item(); row < m; row += group_size()) {
       const Scalar x = v[row];
       v[row] = row > step ? h.v(x) : one_if(row == step);
       if (r && row <= step) {
@@ -213,29 +205,28 @@ struct Factorisation {
     }
     barrier();
     for (int base = item() / kLanes * (kLanes / team); base < count; base += group_size() / team) {
-      const int i = base + lane() / team;
+      const int i = base + place;
       const Run* earlier = block + int64_t(least(i, count)) * ld;
-      const Scalar product = dot(block + int64_t(count) * ld, earlier, top / kRun, i < count);
+      const Scalar product = dot(block + int64_t(count) * ld, earlier, run_of(top), i < count);
       if ((i < count) & (member == 0)) {
         products[i] = product;
       }
     }
-    barrier();
+    if (count > 0) {
+      barrier();
+    }
     uncertainty = state.floor < abs2(h.beta) ? state.floor / abs2(h.beta) : 0;
     return h;
   }
 
   // a ← a − V·f after `step`, and the remainder afresh.
   INLINE void refresh(Run* a, Column& state, int step, bool valid) const {
-    const int first = (step - step % kBlock) / kRun + member, end = valid ? runs() : 0;
+    const int first = run_of(step - step % kBlock) + member, end = valid ? runs() : 0;
     Real squares = 0;
     const auto read = [a](int run) { return a[run]; };
     prefetching<kInFlight / 2>(first, end, team, read, [&](int run, Run stale) INLINED {
       const Run x = current(stale, run, state, step % kBlock + 1);
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        squares += run * kRun + i > step ? abs2(x.at[i]) : 0;
-      }
+      squares += abs2(under(step, run, x));
       a[run] = x;
     });
     squares = over_team(squares, team, kSum);
@@ -253,7 +244,7 @@ struct Factorisation {
 
   // Takes the columns after the pivot through its reflector, and returns this lane's best.
   INLINE Candidate update(int step, Candidate pivot, Scalar tau, Real uncertainty) const {
-    const int count = step % kBlock;
+    const int count = unsigned(step) % kBlock;
     const bool ends_block = count == kBlock - 1 || step == steps - 1;
     Candidate best{-1, n, 0};
     for_positions(step + 1, [&](int position, bool valid) INLINED {
@@ -262,8 +253,8 @@ struct Factorisation {
       const int index = valid ? order[swaps ? step : position] : pivot.column;
       Run* a = column(index);
       Column state = states[index];
-      Scalar entry = a[step / kRun].at[step % kRun];
-      Scalar w = dot(block + int64_t(count) * ld, a, (step - count) / kRun, valid);
+      Scalar entry = rows_of(a)[step];
+      Scalar w = dot(block + int64_t(count) * ld, a, run_of(step - count), valid);
 #pragma unroll
       for (int i = 0; i < kBlock; ++i) {
         if (i < count) {
@@ -307,7 +298,7 @@ struct Factorisation {
 #pragma unroll 1
       for (int row = member; row < (valid ? steps : 0); row += team) {
         if (row < final_rows) {
-          target[row] = column(index)[row / kRun].at[row % kRun] * unscale;
+          target[row] = rows_of(column(index))[row] * unscale;
         } else if (row > position) {
           target[row] = Real(0);
         }
@@ -331,7 +322,6 @@ KERNEL void geqp3(
     Scalar* r,
     int64_t* permutation,
     char* workspace,
-    int* arrivals,
     int64_t workspace_bytes,
     int m,
     int n,
@@ -346,7 +336,8 @@ KERNEL void geqp3(
   const int64_t matrix = group_index() / groups;
   const int rank = group_index() % groups, teams_in_group = group_size() / team;
   Arena local(memory[0].bytes), global(workspace + matrix * workspace_bytes);
-  Factorisation f{m, n, steps, ld, team, lane() % team};
+  Meetings meetings(global, groups);
+  Factorisation f{m, n, steps, ld, team, lane() % team, lane() / team};
   // Neighbouring positions go to different work-groups, which so stay equally busy to the end.
   f.first_team = (sub_group_in_group() * groups + rank) * (kLanes / team);
   f.teams = groups * teams_in_group;
@@ -391,9 +382,7 @@ KERNEL void geqp3(
       if (item() == 0) {
         offers[(~phase & 1) * groups + rank] = best;
       }
-#if COOPERATIVE
-      await_groups(arrivals + matrix * kArrivalsApart, (phase + 2) * groups);
-#endif
+      meetings.attend();
     }
   }
   if (end_phase > steps) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "Negligible.h"
+#include "Run.h"
 
 // The largest entry is scaled to kHeadroom, and a sum of squares under kLeastSquares counts as
 // zero. No square or product of what lies between them leaves the range.
@@ -23,6 +24,10 @@ inline constexpr Real kLeastSquares = Window<Real>::kLeastSquares;
 
 // Unrolled loops would take a CPU's compiler three times as long.
 inline constexpr int kUnrolled = GPU ? 4 : 1;
+#ifndef XL
+#define XL 2
+#endif
+inline constexpr int kRunsInFlight = XL;
 
 struct Crew {
   int size, team, teams;
@@ -54,12 +59,15 @@ struct Crew {
       visit(least(base + slot, end - 1), base + slot < end);
     }
   }
+  // Calls `visit(run, x's entries, y's)` for this lane's runs of two columns.
   template <typename Visit>
-  INLINE void for_rows(int first, int end, Visit visit) const {
-#pragma unroll kUnrolled
-    for (int row = first + member; row < end; row += team) {
-      visit(row);
-    }
+  INLINE void for_runs(const Run* x, const Run* y, int first, int end, Visit visit) const {
+    struct Both {
+      Run x, y;
+    };
+    prefetching<kRunsInFlight>(
+        first + member, end, team, [&](int run) INLINED { return Both{x[run], y[run]}; },
+        [&](int run, Both both) INLINED { visit(run, both.x, both.y); });
   }
   // Calls `visit(row, col)` for each entry of a tensor, with neighbouring lanes along its memory.
   template <typename T, typename Visit>
@@ -76,26 +84,32 @@ struct Crew {
 // A column-major matrix. Its columns stay where they are, and `order` says which is the k-th.
 struct Columns {
   Crew crew;
-  Scalar* entries;
-  int ld, rows;
+  Run* entries;
+  int ld, rows; // `ld` counts runs
   int* order;
 
-  Scalar* stored(int col) const {
+  int runs() const {
+    return runs_for(rows);
+  }
+  Run* stored(int col) const {
     return entries + col * ld;
   }
-  Scalar* column(int k) const {
+  Run* column(int k) const {
     return stored(order[k]);
   }
 
-  INLINE Real squares(const Scalar* x, int first) const {
+  // Under row `last`.
+  INLINE Real squares(const Run* x, int last) const {
     Real total = 0;
-    crew.for_rows(first, rows, [&](int row) INLINED { total += abs2(x[row]); });
+    crew.for_runs(x, x, run_of(last + 1), runs(), [&](int run, Run entries, Run) INLINED {
+      total += abs2(under(last, run, entries));
+    });
     return crew.sum(total);
   }
   // Of the first `count` stored columns.
   INLINE void measure(int count, Real* norms) const {
     crew.for_teams(0, count, [&](int col, bool valid) INLINED {
-      const Real total = squares(stored(col), 0);
+      const Real total = squares(stored(col), -1);
       if (valid & (crew.member == 0)) {
         norms[col] = total;
       }
@@ -103,33 +117,37 @@ struct Columns {
     barrier();
   }
 
-  // A column is left as it was when its reflector was made, and the reflector is made again from
-  // it.
-  INLINE Reflector reflector(int k) const {
-    const Scalar* x = column(k);
-    return reflector_of(x[k], squares(x, k + 1), kLeastSquares);
+  // A column is left as it was when its reflector was made, so that it can be made again.
+  INLINE Householder reflector(int k) const {
+    Run* x = column(k);
+    return householder(rows_of(x)[k], squares(x, k), kLeastSquares);
   }
 
   // Multiplies the columns after the k-th by I − τ·v·vᴴ. Any `norms` get their squares under row k.
-  INLINE void reflect(int k, const Reflector& h, Scalar tau, int cols, Real* norms) const {
-    const Scalar* x = column(k);
-    const auto v = [&](int row) INLINED { return row == k ? one_if(true) : h.v(x[row]); };
+  INLINE void reflect(int k, Scalar scale, Scalar tau, int cols, Real* norms) const {
+    const Run* x = column(k);
     crew.for_teams(k + 1, cols, [&](int j, bool valid) INLINED {
-      Scalar* y = column(j);
-      const int end = valid ? rows : 0;
+      Run* y = column(j);
+      const int end = valid ? runs() : 0;
+      const bool leads = valid & (crew.member == 0); // and has row k
+      const Scalar top = leads ? rows_of(y)[k] : Scalar(Real(0));
       Scalar dot = Real(0);
-      crew.for_rows(
-          k, end, [&](int row) INLINED { dot = multiply_add(conj(v(row)), y[row], dot); });
-      const Scalar weight = -(tau * crew.sum(dot));
+      crew.for_runs(x, y, run_of(k), end, [&](int run, Run of_x, Run of_y) INLINED {
+        dot = dot + inner(under(k, run, of_x), of_y);
+      });
+      const Scalar weight = -(tau * crew.sum(multiply_add(conj(scale), dot, top)));
+      const Scalar on_x = scale * weight;
       Real rest = 0;
-      crew.for_rows(k, end, [&](int row) INLINED {
-        const Scalar entry = multiply_add(v(row), weight, y[row]);
-        y[row] = entry;
-        rest += row > k ? abs2(entry) : 0;
+      crew.for_runs(x, y, run_of(k), end, [&](int run, Run of_x, Run of_y) INLINED {
+        y[run] = of_y = multiply_add(under(k, run, of_x), on_x, of_y);
+        rest += abs2(under(k, run, of_y));
       });
       if (norms) {
         rest = crew.sum(rest);
-        if (valid & (crew.member == 0)) {
+      }
+      if (leads) {
+        rows_of(y)[k] = top + weight;
+        if (norms) {
           norms[order[j]] = rest;
         }
       }
@@ -137,21 +155,22 @@ struct Columns {
     barrier();
   }
 
-  // Makes the longest of the columns from the k-th on the k-th.
+  // Makes the longest of the columns from the k-th on the k-th. Positive numbers are ordered as
+  // their bits are, of which the last are given up for the column's place.
   INLINE void pivot(int k, int cols, const Real* norms) const {
-    int best = k;
-    Real longest = norms[order[k]];
-#pragma unroll kUnrolled
-    for (int j = k + 1; j < cols; ++j) {
-      const Real norm = norms[order[j]];
-      best = norm > longest ? j : best;
-      longest = greatest(norm, longest);
+    constexpr Bits kPlaces = 0xff;
+    const int lanes = least(crew.size, kLanes);
+    Bits best = 0;
+#pragma unroll 1
+    for (int j = k + (crew.place & (lanes - 1)); j < cols; j += lanes) {
+      best = greatest(best, (Encoded{.number = norms[order[j]]}.bits | kPlaces) - j);
     }
+    const int longest = kPlaces - (over_team(best, lanes, kMax) & kPlaces);
     barrier();
     if (crew.place == 0) {
       const int displaced = order[k];
-      order[k] = order[best];
-      order[best] = displaced;
+      order[k] = order[longest];
+      order[longest] = displaced;
     }
     barrier();
   }
@@ -161,23 +180,25 @@ struct Columns {
   INLINE void orthonormalise(int count, int cols) const {
 #pragma unroll 1
     for (int k = 0; k < count - 1; ++k) {
-      const Reflector h = reflector(k);
-      reflect(k, h, conj(h.tau), count, nullptr);
+      const Householder h = reflector(k);
+      reflect(k, h.scale, conj(h.tau), count, nullptr);
     }
     crew.for_teams(count, cols, [&](int j, bool valid) INLINED {
-      crew.for_rows(
-          0, valid ? rows : 0, [&](int row) INLINED { column(j)[row] = one_if(row == j); });
+#pragma unroll 1
+      for (int row = crew.member; row < (valid ? runs() * kRun : 0); row += crew.team) {
+        rows_of(column(j))[row] = one_if(row == j);
+      }
     });
     barrier();
 #pragma unroll 1
     for (int k = count - 1; k >= 0; --k) {
-      const Reflector h = reflector(k);
-      reflect(k, h, h.tau, cols, nullptr);
-      Scalar* x = column(k);
-      const Real sign = real(h.beta) < 0 ? -1 : 1;
+      const Householder h = reflector(k);
+      reflect(k, h.scale, h.tau, cols, nullptr);
+      Scalar* x = rows_of(column(k));
+      const Real sign = h.beta < 0 ? -1 : 1;
 #pragma unroll 1
       for (int row = crew.place; row < rows; row += crew.size) {
-        const Scalar v = row > k ? h.v(x[row]) : one_if(row == k);
+        const Scalar v = row > k ? x[row] * h.scale : one_if(row == k);
         x[row] = (one_if(row == k) - h.tau * v) * sign;
       }
       barrier();

@@ -7,155 +7,195 @@
 // Work-groups that share a matrix own every so-manyth column. An entry of y needs its own column
 // alone, and gives that column's entry r of the new row k. The next v is r̄ times one number, but
 // for its first entry. So the pass that updates A also adds up A·r̄, before that number is known,
-// and the work-groups meet only once in a step: to exchange the row, the next column, and their
-// terms of that sum. Where they are many, they meet a second time, having shared the adding of the
+// and the work-groups exchange only once in a step: the row, the next column, and their terms of
+// that sum. Where they are many, they exchange a second time, having shared the adding of the
 // terms.
 //
-// They meet at a barrier if the launch is COOPERATIVE, or else by ending the launch. Terms are
-// added in a fixed order, so the bits are the same in every run.
+// Unless the launch is COOPERATIVE, an exchange ends it. Terms are added in a fixed order, so the
+// bits are the same in every run.
 
-#include "Meetings.h"
 #include "Negligible.h"
 #include "OwnedColumns.h"
 
-// The phases before the first step. Each step then has one, or two if its terms are gathered.
-inline constexpr int kMeasure = -2, kLoad = -1;
+// After the first phase each step has two: its own, and one that may gather the terms for the next.
+// The step before the first loads the matrix.
+inline constexpr int kMeasure = -3;
 
-// What is in local memory. Each includes those before it.
-inline constexpr int kNothingOnChip = 0, kVectorsOnChip = 1, kColumnsOnChip = 2, kAllOnChip = 3;
-
-// What a step leaves for the next. Two take turns, since one is written while the other is read.
-struct Exchange {
-  Scalar* row;   // r̄
-  Scalar* head;  // the column in which v has its one
-  Scalar* terms; // of A·r̄ without that column
+// A row's entries of the column in which v has its one, and of A·r̄ without that column.
+struct Report {
+  Scalar head, product;
 };
 
-// A column's entries of v̄, y and r̄.
+// What a column loses of x and of u's unscaled tail, negated, and its entry of r̄.
 struct Weights {
-  Scalar v, y, r;
+  Scalar on_x, on_u, r;
 };
 
 // One work-group's view of one matrix.
 struct Reduction : OwnedColumns {
-  int team;          // the lanes that share a column's sum
-  Scalar* exchanges; // shared by the matrix's work-groups
-  Scalar *u, *x;
+  int splits; // the lanes that share a row's sum
+  bool gathers;
+  Run *u, *x;  // u is its unscaled tail, with zeros above
+  Scalar* row; // r̄
+  Scalar* alpha;
   Weights* weights;
+  Mailbox<Scalar> rows;
+  Mailbox<Scalar> terms; // the head, and then each work-group's
+  Mailbox<Report> reports;
 
-  int terms() const {
-    return groups * splits();
-  }
-  Exchange exchange(int step) const {
-    Scalar* start = exchanges + int64_t(step & 1) * (terms() + 2) * n;
-    return {start, start + n, start + 2 * n};
-  }
-
-  // Of one row, every `stride`-th from `first` to before `end`.
-  INLINE Scalar add_terms(const Scalar* terms, int first, int end, int stride) const {
+  // From every `stride`-th of a row's terms.
+  INLINE Report add_terms(int step, int i, int first, int stride) const {
+    Scalar head = Real(0);
     Sum<Scalar> sum;
-    prefetching<kScalarsInFlight>(
-        first, end, stride, [&](int term) INLINED { return terms[int64_t(term) * n]; },
-        [&](int, Scalar term) INLINED { sum.add(term); });
-    return sum.total;
+    terms.collect<kScalarsInFlight>(
+        step, first * n + i, i < n ? (groups + 1) * n : 0, stride * n,
+        [&](int place, Scalar term) INLINED {
+          head = place < n ? term : head;
+          sum.add(place < n ? Scalar(Real(0)) : term);
+        });
+    return {head, sum.total};
   }
 
-  // Makes G from the first `count` terms. Leaves x, and in u the column from which H is made.
-  INLINE Reflector reflect_row(int step, int count) const {
-    const Exchange last = exchange(step);
-    const Scalar alpha = last.row[step];
+  // Makes G, and leaves r̄ in `row`.
+  INLINE Householder reflect_row(int step) const {
     Sum<Real> tail;
-#pragma unroll 1
-    for (int i = step + item(); i < n; i += group_size()) {
-      const Scalar r = last.row[i], head = last.head[i];
-      x[i] = add_terms(last.terms + i, 0, count, 1);
-      u[i] = head;
+    rows.collect<2>(step, step + item(), n, group_size(), [&](int i, Scalar r) INLINED {
+      row[i] = r;
       tail.add(i > step ? abs2(r) : 0);
-    }
-    const Reflector g =
-        reflector_of(alpha, over_group(tail.total, scratch, kSum), abs2(kNegligible));
-#pragma unroll 1
-    for (int i = step + item(); i < n; i += group_size()) {
-      x[i] = g.tau * (u[i] + g.v(x[i]));
-      u[i] = u[i] - x[i];
-    }
-    return g;
-  }
-
-  // Makes H, and leaves u's tail in u.
-  INLINE Reflector reflect_column(int step) const {
-    Sum<Real> tail;
-#pragma unroll 1
-    for (int i = step + item(); i < n; i += group_size()) {
-      tail.add(i > step ? abs2(u[i]) : 0);
-    }
-    const Real squares = over_group(tail.total, scratch, kSum);
-    const Reflector h = reflector_of(u[step], squares, abs2(kNegligible));
-#pragma unroll 1
-    for (int i = step + 1 + item(); i < n; i += group_size()) {
-      u[i] = h.v(u[i]);
-    }
+    });
+    contribute(tail.total, scratch, kSum);
     barrier();
-    return h;
+    return householder(row[step], combined(scratch, kSum), abs2(kNegligible));
   }
 
-  // Fills `weights`, and this work-group's entries of the next row. A team takes a column.
-  INLINE void weigh(int step, const Reflector& g, const Reflector& h) const {
-    const Exchange last = exchange(step), next = exchange(step + 1);
-    const int member = lane() % team, end = owned_before(n);
+  // Makes H, and leaves x and u.
+  INLINE Householder reflect_column(int step, const Householder& g) const {
+    Sum<Real> tail;
+    const auto use = [&](int i, Report report) INLINED {
+      const Scalar x_i = g.tau * multiply_add(report.product, g.scale, report.head);
+      const Scalar entry = report.head - x_i;
+      rows_of(x)[i] = x_i;
+      *(i > step ? rows_of(u) + i : alpha) = entry;
+      tail.add(i > step ? abs2(entry) : 0);
+    };
+    if (gathers) {
+      reports.collect<2>(step, step + item(), n, group_size(), use);
+    } else {
 #pragma unroll 1
-    for (int base = owned_before(step + 1); base < end; base += group_size() / team) {
-      const bool valid = base + item() / team < end;
-      const int owned = valid ? base + item() / team : base, col = owned * groups + rank;
-      const Scalar *a = column(owned), v = conj(g.v(last.row[col]));
-      const Scalar top = a[step] - x[step] * v;
-      Sum<Scalar> sum;
-      prefetching<kScalarsInFlight>(
-          step + 1 + member, valid ? n : 0, team, [&](int row) INLINED { return a[row]; },
-          [&](int row, Scalar entry) INLINED { sum.add(conj(u[row]) * (entry - x[row] * v)); });
-      const Scalar y = conj(h.tau) * (top + over_team(sum.total, team, kSum));
-      if (valid & (member == 0)) {
-        next.row[col] = conj(top - y);
-        weights[owned] = {v, y, col > step + 1 ? conj(top - y) : Scalar(Real(0))};
+      for (int i = step + item(); i < n; i += group_size()) {
+        use(i, add_terms(step, i, 0, 1));
       }
     }
+    if (item() < kRun) { // the rest of the first and the last run
+      const int above = step - item(), below = n + item();
+      if (above >= 0) {
+        rows_of(u)[above] = Real(0);
+      }
+      if ((above >= 0) & (above < step)) {
+        rows_of(x)[above] = Real(0);
+      }
+      if (below < runs_for(n) * kRun) {
+        rows_of(u)[below] = rows_of(x)[below] = Real(0);
+      }
+    }
+    contribute(tail.total, scratch + sub_groups_in_group(), kSum);
+    barrier();
+    return householder(*alpha, combined(scratch + sub_groups_in_group(), kSum), abs2(kNegligible));
+  }
+
+  // Fills `weights`, and posts this work-group's entries of the next row. Any `packed` gets v's.
+  INLINE void weigh(int step, const Householder& g, const Householder& h, Scalar* packed) const {
+    for_live([&](int owned, bool valid) INLINED {
+      const int col = col_of(owned);
+      const Scalar v = row[col] * g.scale, on_x = -conj(v);
+      Scalar top;
+      Sum<Scalar> sum;
+      with_column(owned, [&](Run* a, auto in_flight) INLINED {
+        top = multiply_add(rows_of(x)[step], on_x, rows_of(a)[step]);
+        prefetching<in_flight.kCount>(
+            run_of(step + 1) + member(), valid ? runs_for(n) : 0, team,
+            [&](int run) INLINED { return a[run]; },
+            [&](int run, Run entries)
+                INLINED { sum.add(inner(u[run], multiply_add(x[run], on_x, entries))); });
+      });
+      const Scalar y =
+          conj(h.tau) * multiply_add(conj(h.scale), over_team(sum.total, team, kSum), top);
+      if (valid & (member() == 0)) {
+        const Scalar r = conj(top - y);
+        rows.post(step + 1, col, r);
+        weights[owned] = {on_x, -(h.scale * y), col > step + 1 ? r : Scalar(Real(0))};
+        if (packed) {
+          packed[int64_t(col) * n + step] = v;
+        }
+      }
+    });
     barrier();
   }
 
+  // Posts the terms of the next step.
   INLINE void update(int step) const {
-    const Exchange next = exchange(step + 1);
-    const int split = item() / width, first = owned_before(step + 1);
-    const int head = (step + 1) % groups == rank ? first : -1;
+    const int top = step + 1, shift = exponent_of(Real(splits)), split = lane() & (splits - 1);
+    const auto post = [&](int term, int run, Run entries) INLINED {
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        if (const int at = run * kRun + i; (at >= top) & (at < n)) {
+          terms.post(top, term * n + at, entries.at[i]);
+        }
+      }
+    };
 #pragma unroll 1
-    for (int row = step + 1 + item() % width; row < n; row += width) {
-      const Scalar x_row = x[row], u_row = u[row];
-      Sum<Scalar> sum;
-      prefetching<kScalarsInFlight>(
-          first + split, owned_before(n), splits(),
-          [&](int owned) INLINED { return column(owned)[row]; },
-          [&](int owned, Scalar entry) INLINED {
-            const Weights w = weights[owned];
-            entry = entry - multiply_add(x_row, w.v, u_row * w.y);
-            (owned == head ? next.head : column(owned))[row] = entry;
-            sum.add(entry * w.r);
-          });
-      next.terms[int64_t(rank * splits() + split) * n + row] = sum.total;
+    for (int base = run_of(top) + (item() / kLanes * kLanes >> shift); base < runs_for(n);
+         base += group_size() >> shift) {
+      const bool valid = base + (lane() >> shift) < runs_for(n);
+      const int run = valid ? base + (lane() >> shift) : base;
+      const Run x_run = x[run], u_run = u[run];
+      Sum<Scalar> sums[kRun];
+      const auto pass = [&](int first, int last, auto in_flight, auto column) INLINED {
+        prefetching<in_flight.kCount>(
+            first + split, valid ? last : 0, splits,
+            [&](int owned) INLINED { return column(owned)[run]; },
+            [&](int owned, Run entries) INLINED {
+              const Weights w = weights[owned];
+              entries = multiply_add(u_run, w.on_u, multiply_add(x_run, w.on_x, entries));
+              column(owned)[run] = entries;
+#pragma unroll
+              for (int i = 0; i < kRun; ++i) {
+                sums[i].add(entries.at[i] * w.r);
+              }
+            });
+      };
+      pass(live, least(spilled, end), InFlight<kSpilledRuns>(), [&](int owned) INLINED {
+        return spilled_column(owned);
+      });
+      pass(greatest(live, spilled), end, InFlight<kLocalRuns>(), [&](int owned) INLINED {
+        return local_column(owned);
+      });
+      Run total;
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        total.at[i] = over_team(sums[i].total, splits, kSum);
+      }
+      if (valid & (split == 0)) {
+        post(1 + rank, run, total);
+        if ((col_of(live) == top) & (top < n)) {
+          post(0, run, (live < spilled ? spilled_column(live) : local_column(live))[run]);
+        }
+      }
     }
   }
 
-  // Adds each row's terms into its first. Four rows to a sub-group read parts of the same sectors.
+  // Adds each row's terms. Four rows to a sub-group read parts of the same sectors.
   INLINE void gather(int step) const {
     constexpr int kRows = 4, kTeam = kLanes / kRows;
-    Scalar* all = exchange(step + 1).terms;
     const int worker = sub_group_in_group() * groups + rank,
               workers = sub_groups_in_group() * groups;
 #pragma unroll 1
-    for (int base = step + 1 + worker * kRows; base < n; base += workers * kRows) {
-      const int row = base + lane() / kTeam, member = lane() % kTeam;
-      const Scalar part = add_terms(all + row, member, row < n ? terms() : 0, kTeam);
-      const Scalar total = over_team(part, kTeam, kSum);
-      if ((row < n) & (member == 0)) {
-        all[row] = total;
+    for (int base = step + worker * kRows; base < n; base += workers * kRows) {
+      const int i = base + lane() / kTeam, member = lane() % kTeam;
+      const Report part = add_terms(step, i, member, kTeam);
+      const Scalar total = over_team(part.product, kTeam, kSum);
+      if ((i < n) & (member == 0)) {
+        reports.post(step, i, {part.head, total});
       }
     }
   }
@@ -167,6 +207,8 @@ struct Reduction : OwnedColumns {
 // turn, and then a zero. `tau` is 2 × batch × n: P's and then Q's. `packed`, if given, is dense and
 // column-major, and gets the tail of step k's u under the diagonal's entry k, and of its v beside
 // it.
+//
+// Unless they are ON_CHIP, the vectors are in the workspace. So is the mail, unless `mail_on_chip`.
 KERNEL void gebrd(
     Strided<const Scalar> a,
     Real* e,
@@ -174,69 +216,81 @@ KERNEL void gebrd(
     Scalar* packed,
     Scalar* tau,
     char* workspace,
-    int* arrivals,
     int64_t workspace_bytes,
     int64_t batch,
     int n,
     int ld,
+    int spilled,
     int groups,
     int team,
-    int width,
-    int on_chip,
+    int splits,
+    int mail_on_chip,
     int gathers,
     int first_phase,
     int end_phase,
     LocalMemory<Line> memory) {
-  const int64_t matrix = group_index() / groups;
-  Reduction r{{n, ld, groups, int(group_index() % groups), width}, team};
+  const int64_t matrix = group_index() / groups, start = matrix * n;
+  Reduction r{{n, groups, int(group_index() % groups), ld, spilled, team}, splits, gathers != 0};
   Arena local(memory[0].bytes), global(workspace + matrix * workspace_bytes);
-  const auto own = [&](int level, int64_t count) INLINED {
-    return on_chip >= level ? local.take<Scalar>(count)
-                            : global.take<Scalar>(groups * count) + r.rank * count;
-  };
-  const int64_t most_owned = ceil_div(n, groups), exchanged = int64_t(2) * (r.terms() + 2) * n;
-  r.scratch = local.take<Real>(sub_groups_in_group());
-  r.offers = global.take<Real>(groups);
-  r.u = own(kVectorsOnChip, 2 * n + 3 * most_owned);
-  r.x = r.u + n;
-  r.weights = reinterpret_cast<Weights*>(r.x + n);
-  r.entries = own(kColumnsOnChip, most_owned * ld);
-  r.exchanges =
-      on_chip >= kAllOnChip ? local.take<Scalar>(exchanged) : global.take<Scalar>(exchanged);
-  const bool records = r.rank == groups - 1;
-  const int64_t start = matrix * n;
+  const int runs = runs_for(n), own_runs = 3 * runs + runs_for(1 + 3 * ceil_div(n, groups));
+  r.u = ON_CHIP ? local.take<Run>(own_runs)
+                : global.take<Run>(int64_t(groups) * own_runs) + int64_t(r.rank) * own_runs;
+  r.x = r.u + runs;
+  r.row = rows_of(r.x + runs);
+  r.alpha = r.row + runs * kRun;
+  r.weights = reinterpret_cast<Weights*>(r.alpha + 1);
+  r.take_room(local, global, global);
+  Arena mail = !COOPERATIVE && mail_on_chip ? local : global;
+  r.rows = Mailbox<Scalar>(mail, n);
+  r.terms = Mailbox<Scalar>(mail, (groups + 1) * n);
+  r.reports = Mailbox<Report>(mail, n);
+  r.live = r.owned_before(greatest(first_phase >> 1, 0));
+  packed = packed ? packed + start * n : nullptr;
+  const bool writes = (r.rank == groups - 1) & (item() == 0);
 
-  Meetings meetings{arrivals, matrix, groups};
 #pragma unroll 1
   for (int phase = first_phase; phase < end_phase; ++phase) {
-    const int step = gathers ? phase / 2 : phase;
+    const int step = phase >> 1;
     if (phase == kMeasure) {
       r.measure(a.matrix(matrix));
-    } else if (phase == kLoad) {
-      // A row of zeros before the first makes the first G the identity.
-      const Real unit = r.load(a.matrix(matrix), r.exchange(0).head, r.exchange(0).row);
-      if (records & (item() == 0)) {
+      continue;
+    }
+    if (phase & 1) {
+      sub_group_barrier(); // no lane waits before the others have posted
+      if (gathers) {
+        r.gather(step + 1);
+      }
+      continue;
+    }
+    if (step < 0) {
+      const Real unit = r.load(a.matrix(matrix));
+      if (writes) {
         units[matrix] = unit;
       }
-    } else if (gathers && phase % 2) {
-      r.gather(step);
+      for (int run = item(); run < own_runs; run += group_size()) {
+        r.u[run] = {};
+      }
+      // A row of zeros before the first makes the first G the identity.
+      for (int owned = item(); owned < r.end; owned += group_size()) {
+        r.rows.post(0, r.col_of(owned), Real(0));
+      }
+      barrier();
     } else {
-      const Reflector g = r.reflect_row(step, step == 0 ? 0 : gathers ? 1 : r.terms());
-      const Reflector h = r.reflect_column(step);
-      if (records & (item() == 0)) {
-        e[2 * start + (step > 0 ? 2 * step : 2 * n) - 1] = -real(g.beta);
-        e[2 * start + 2 * step] = -real(h.beta);
+      const Householder g = r.reflect_row(step), h = r.reflect_column(step, g);
+      if (writes) {
+        e[2 * start + (step > 0 ? 2 * step : 2 * n) - 1] = -g.beta;
+        e[2 * start + 2 * step] = -h.beta;
         tau[start + step] = g.tau;
         tau[batch * n + start + step] = h.tau;
       }
 #pragma unroll 1
-      for (int i = step + 1 + item(); i < (packed && records ? n : 0); i += group_size()) {
-        packed[(start + i) * n + step] = g.v(r.exchange(step).row[i]);
-        packed[(start + step) * n + i] = r.u[i];
+      for (int i = step + 1 + (groups - 1 - r.rank) * group_size() + item(); i < (packed ? n : 0);
+           i += groups * group_size()) {
+        packed[int64_t(step) * n + i] = rows_of(r.u)[i] * h.scale;
       }
-      r.weigh(step, g, h);
-      r.update(step);
+      r.finish(step);
+      r.weigh(step, g, h, packed);
     }
-    meetings.attend();
+    r.update(step);
   }
 }

@@ -19,11 +19,11 @@ INLINE void precondition(const Columns& a, const Columns& x, Real* norms) {
 #pragma unroll 1
   for (int k = 0; k < n; ++k) {
     a.pivot(k, n, norms);
-    const Reflector h = a.reflector(k);
-    a.reflect(k, h, conj(h.tau), n, norms);
+    const Householder h = a.reflector(k);
+    a.reflect(k, h.scale, conj(h.tau), n, norms);
 #pragma unroll 1
     for (int j = k + a.crew.place; j < n; j += a.crew.size) {
-      x.stored(k)[a.order[j]] = conj(j == k ? h.beta : a.column(j)[k]);
+      rows_of(x.stored(k))[a.order[j]] = j == k ? h.beta : conj(rows_of(a.column(j))[k]);
     }
   }
   barrier();
@@ -35,33 +35,47 @@ struct Progress {
   Real cosine, change;
 };
 
+// Of two columns.
+struct Gram {
+  Real pp, qq;
+  Scalar pq;
+
+  Gram operator+(Gram other) const {
+    return {pp + other.pp, qq + other.qq, pq + other.pq};
+  }
+};
+
+inline Gram from_partner(Gram x, int distance) {
+  return {from_partner(x.pp, distance), from_partner(x.qq, distance), from_partner(x.pq, distance)};
+}
+
 // The rotation is that of the eigensolver's Jacobi method for the two columns' Gram matrix, whose
 // entries are here divided by ‖p‖·‖q‖.
-INLINE void rotate(const Crew& crew, Scalar* p, Scalar* q, int rows, Progress& progress) {
-  Real pp = 0, qq = 0;
-  Scalar pq = Real(0);
-  crew.for_rows(0, rows, [&](int row) INLINED {
-    pp += abs2(p[row]);
-    qq += abs2(q[row]);
-    pq = multiply_add(conj(p[row]), q[row], pq);
+INLINE void rotate(const Crew& crew, Run* p, Run* q, int runs, Progress& progress) {
+  Gram gram{};
+  crew.for_runs(p, q, 0, runs, [&](int, Run of_p, Run of_q) INLINED {
+    gram = gram + Gram{abs2(of_p), abs2(of_q), inner(of_p, of_q)};
   });
-  Real sums[] = {pp, qq, real(pq), imag(pq)};
-#pragma unroll
-  for (int i = 0; i < 2 + kParts; ++i) {
-    sums[i] = crew.sum(sums[i]);
-  }
-  const bool present = least(sums[0], sums[1]) >= kLeastSquares;
-  const Real inverse = present ? sycl::rsqrt(sums[0]) * sycl::rsqrt(sums[1]) : 0;
-  const Scalar cosine = load_parts(sums + 2, 1) * inverse;
+  gram = crew.sum(gram);
+  const bool present = least(gram.pp, gram.qq) >= kLeastSquares;
+  const Real inverse = present ? sycl::rsqrt(gram.pp) * sycl::rsqrt(gram.qq) : 0;
+  const Scalar cosine = gram.pq * inverse;
   const Real square = abs2(cosine);
   if (square > abs2(kRoundoff)) {
-    const Real h = (sums[1] - sums[0]) / 2 * inverse, size = sycl::fabs(h);
-    const Real root = size * kEpsilon > 1 ? size : sycl::sqrt(h * h + square);
-    const Scalar t = cosine / (h + sycl::copysign(root, h));
+    const Real h = (gram.qq - gram.pp) / 2 * inverse, size = sycl::fabs(h);
+    const Real both = h * h + square, root = size * kEpsilon > 1 ? size : both * sycl::rsqrt(both);
+    const Scalar t = cosine * quick_inverse(h + sycl::copysign(root, h));
     progress.cosine = greatest(progress.cosine, square);
     progress.change = greatest(progress.change, greatest(abs2(t), square));
     const JacobiRotation j = JacobiRotation::of_tangent(t);
-    crew.for_rows(0, rows, [&](int row) INLINED { j.from_right(p[row], q[row]); });
+    crew.for_runs(p, q, 0, runs, [&](int run, Run of_p, Run of_q) INLINED {
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        j.from_right(of_p.at[i], of_q.at[i]);
+      }
+      p[run] = of_p;
+      q[run] = of_q;
+    });
   }
 }
 
@@ -78,7 +92,7 @@ INLINE bool orthogonalise(const Columns& x) {
     for (int round = 0; round < tournament.rounds; ++round) {
       crew.for_teams(n % 2, tournament.pairs, [&](int index, bool valid) INLINED {
         const auto [p, q] = tournament.pair(round, index);
-        rotate(crew, x.stored(p), x.stored(q), valid & !done ? n : 0, progress);
+        rotate(crew, x.stored(p), x.stored(q), valid & !done ? x.runs() : 0, progress);
       });
       barrier();
     }
@@ -91,30 +105,30 @@ INLINE bool orthogonalise(const Columns& x) {
   return done;
 }
 
-// A ← A·V, for an A that lies one row for each lane of a team further down. The rows move up as
+// A ← A·V, for an A that lies one run for each lane of a team further down. The runs move up as
 // they are multiplied, into the place of those before them.
 INLINE void multiply(const Columns& a, const Columns& v) {
   const Crew& crew = a.crew;
   const int n = v.rows;
 #pragma unroll 1
-  for (int top = 0; top < a.rows; top += crew.team) {
-    const int row = top + crew.member;
+  for (int top = 0; top < a.runs(); top += crew.team) {
+    const int run = top + crew.member;
 #pragma unroll 1
-    for (int col = crew.slot; col < (row < a.rows ? n : 0); col += crew.teams) {
-      Scalar sum = Real(0);
+    for (int col = crew.slot; col < (run < a.runs() ? n : 0); col += crew.teams) {
+      Run sum{};
 #pragma unroll kUnrolled
       for (int j = 0; j < n; ++j) {
-        sum = multiply_add(a.stored(j)[row + crew.team], v.stored(col)[j], sum);
+        sum = multiply_add(a.stored(j)[run + crew.team], rows_of(v.stored(col))[j], sum);
       }
-      a.stored(col)[row] = sum;
+      a.stored(col)[run] = sum;
     }
     barrier();
   }
 }
 
 // A work-group is one crew, or one sub-group of them. `values` is batch × n, and `u` has `u_cols`
-// columns: n or m, or none for the values alone. In local memory each matrix has `stride` numbers:
-// A, whose columns lie `a_ld` ≥ m + `team` apart, and then X.
+// columns: n or m, or none for the values alone. In local memory each matrix has `stride` runs:
+// A, whose columns lie `a_ld` apart, with `team` to spare, and then X.
 KERNEL void gesvj(
     Strided<const Scalar> input,
     Strided<Scalar> u,
@@ -134,7 +148,7 @@ KERNEL void gesvj(
   const int cols = greatest(n, u_cols);
   const int64_t index = group_index() * crews + own, matrix = least(index, batch - 1);
   Arena local(memory[0].bytes);
-  Scalar* entries = local.take<Scalar>(crews * stride) + own * stride;
+  Run* entries = local.take<Run>(crews * stride) + own * stride;
   Real* norms = local.take<Real>(crews * (n | 1)) + own * (n | 1);
   int* order = local.take<int>(crews * (cols | 1)) + own * (cols | 1);
   const Crew crew(crew_size, team, local.take<Real>(sub_groups_in_group()));
@@ -146,14 +160,15 @@ KERNEL void gesvj(
     largest = greatest(largest, size_of(input(row, col)));
   });
   const Scaling scaled(crew.largest(largest));
-  const auto load = [&](int first_row) INLINED {
-    crew.for_entries(input, m, n, [&](int row, int col) INLINED {
-      a.stored(col)[first_row + row] = scaled(input(row, col)) * kHeadroom;
+  const auto load = [&](int first_run) INLINED {
+    crew.for_entries(input, a.runs() * kRun, n, [&](int row, int col) INLINED {
+      rows_of(a.stored(col) + first_run)[row] =
+          row < m ? scaled(input(row, col)) * kHeadroom : Real(0);
     });
   };
   load(0);
   for (int i = crew.place; i < n * x_ld; i += crew.size) {
-    x.entries[i] = Real(0);
+    x.entries[i] = {};
   }
   for (int col = crew.place; col < cols; col += crew.size) {
     order[col] = col;
@@ -192,10 +207,10 @@ KERNEL void gesvj(
   if (index < batch) {
     const Real mark = one_or_nan(unit);
     crew.for_entries(u, m, u_cols, [&](int row, int k) INLINED {
-      u.matrix(matrix)(row, k) = a.column(k)[row] * mark;
+      u.matrix(matrix)(row, k) = rows_of(a.column(k))[row] * mark;
     });
     crew.for_entries(vh, n, n, [&](int k, int col) INLINED {
-      vh.matrix(matrix)(k, col) = conj(x.column(k)[col]) * mark;
+      vh.matrix(matrix)(k, col) = conj(rows_of(x.column(k))[col]) * mark;
     });
   }
 }

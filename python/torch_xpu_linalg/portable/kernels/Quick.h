@@ -1,0 +1,47 @@
+// Quotients and roots for operands and results that are known to be normal numbers.
+//
+// CUDA's own test for the other cases, and branch. That triples their latency, and keeps
+// independent ones from overlapping.
+#pragma once
+
+#include "Format.h"
+
+// To an ulp.
+inline Real quick_inverse(Real x) {
+#ifdef HAS_APPROXIMATE_INVERSE
+  const Real rough = approximate_inverse(x), error = multiply_add(-x, rough, 1);
+  // In double precision that has 20 bits, and 1/x = rough·(1 + error + error² + …).
+  return sizeof(Real) == 4 ? rough : multiply_add(rough, multiply_add(error, error, error), rough);
+#else
+  return 1 / x;
+#endif
+}
+
+// x/y from about 1/y. Newton's step removes that one's bias, which could add up.
+inline Real quotient(Real x, Real y, Real about_inverse) {
+  const Real about = x * about_inverse;
+  return multiply_add(multiply_add(-about, y, x), about_inverse, about);
+}
+
+inline Real quick_quotient(Real x, Real y) {
+  return quotient(x, y, quick_inverse(y));
+}
+
+#if COMPLEX
+inline Scalar quotient(Scalar x, Real y, Real about_inverse) {
+  return {quotient(x.re, y, about_inverse), quotient(x.im, y, about_inverse)};
+}
+inline Scalar quick_quotient(Scalar x, Real y) {
+  return quotient(x, y, quick_inverse(y));
+}
+#endif
+
+// √x, likewise from about its inverse.
+inline Real root_from(Real x, Real about_inverse) {
+  const Real about = x * about_inverse;
+  return multiply_add(multiply_add(-about, about, x), about_inverse / 2, about);
+}
+
+inline Real quick_root(Real x) {
+  return root_from(x, sycl::rsqrt(x));
+}
