@@ -24,6 +24,7 @@ from torch_xpu_linalg.benchmark.workloads import prepare
 from torch_xpu_linalg.cli._device_option import add_device_option, chosen_device
 
 OPS = ("qr", "qr_r", "geqrf", "orgqr", "ormqr")
+OTHER_OPS = ("qr_backward", "lstsq", "eigh", "eigvalsh", "svd", "svdvals")
 DTYPES = ("float32", "float64", "complex64", "complex128")
 LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
     "row_major": lambda x: x,
@@ -65,6 +66,7 @@ def draws(seed: int, ops: Sequence[str], elements: int) -> Iterator[Draw]:
     while True:
         op = choose.choice(ops)
         aspect = up_to(min(MAX_ASPECT, elements)) if choose.random() < 0.75 else choose.random() + 1
+        aspect = 1 if op.startswith("eig") else aspect
         short = up_to(min(MAX_SHORT_SIDE, math.sqrt(elements / aspect)))
         m, n = int(short * aspect), short
         if op != "orgqr" and choose.random() < 0.5:
@@ -112,7 +114,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add_device_option(parser)
-    add("--op", action="append", choices=(*OPS, "qr_backward", "lstsq"), help="repeatable")
+    add("--op", action="append", choices=(*OPS, *OTHER_OPS), help="repeatable")
     add("--count", type=int, default=300, help="calls to draw (default: %(default)s)")
     add("--seed", type=int, default=0)
     add("--elements", type=int, default=2**24, help="in an operand (default: %(default)s)")

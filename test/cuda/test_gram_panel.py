@@ -98,6 +98,35 @@ def test_peers_restart_together(run, machine, multiprocessors, rows, dtype):
     assert (team > FAN_IN) == (rows == 2500)
 
 
+def in_pairs(noise):
+    return noise.repeat_interleave(2, 1)[:, : noise.shape[1]]
+
+
+def with_differences(noise):
+    noise[:, 2::3] = noise[:, 1:-1:3] - 3 * noise[:, :-2:3]
+    return noise
+
+
+def with_cancelling_shares(noise):
+    """A difference of two columns that nearly agree, between copies."""
+    noise = in_pairs(noise)
+    noise[:, 4] = noise[:, 2] + 3e-3 * noise[:, 4]
+    noise[:, 5] = 300 * (noise[:, 4] - noise[:, 2])
+    return noise
+
+
+@pytest.mark.parametrize("build", [in_pairs, with_differences, with_cancelling_shares])
+@pytest.mark.parametrize(("shape", "dtype"), [((60, 12), f32), ((40, 9), c64)], ids=name_of)
+@pytest.mark.covering
+def test_many_dependent_columns(run, shape, dtype, build):
+    a = build(randn(shape, dtype))
+    q, r = run(torch.linalg.qr, a)
+    assert_gate(a, q, r)
+    eps, norms = torch.finfo(dtype).eps, a.norm(dim=0)
+    assert ((q @ r - a).norm(dim=0) <= 8 * eps * norms).all()
+    assert (r.diagonal().abs() >= eps / 8 * norms).all()  # as float32's rounding would leave
+
+
 @pytest.mark.slow
 def test_narrow_tile(run, machine):
     tune(machine, QrTuning, narrow_gram_rows=0)

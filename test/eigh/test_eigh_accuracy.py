@@ -51,7 +51,7 @@ def test_gate(device, n, dtype, regime):
 TO_REACH = {
     "tiny": TUNING,
     "few": replace(TUNING, few_matrices=sys.maxsize),
-    "on_chip": replace(TUNING, few_matrices=0, on_chip_matrices=0),
+    "on_chip": replace(TUNING, few_matrices=0, on_chip_matrices=0, on_chip_side=64),
     "resident": replace(TUNING, few_matrices=0, on_chip_side=0, idle_on_chip_side=0),
 }
 

@@ -15,8 +15,8 @@ REGIMES = {
     "few": (20, 31),
     "on_chip": (2000, 43),
     "resident": (2, 1030),
-    "streamed": (140, 261),
-    "shared": (9, 1030),
+    "streamed": (140, 361),
+    "shared": (12, 1030),
 }
 regimes = pytest.mark.parametrize("regime", REGIMES)
 

@@ -172,16 +172,16 @@ def shared_out(a, limits, **changes):
 @pytest.mark.parametrize(("local_bytes", "gathers"), [(64 << 10, False), (256, True)])
 def test_work_groups_share_a_matrix(device, dtype, lanes, local_bytes, gathers):
     a = torch.stack([hard(name, (67, 67), dtype) for name in ("normal", "low_rank", "kahan")])
-    terms_bytes = 0 if gathers else TUNING.terms_bytes
+    changes = {"terms_bytes": 0, "polled_terms": 0} if gathers else {}
     with small_device(device, lanes, local_bytes=local_bytes, multiprocessors=9) as limits:
-        factors, alone, plan = shared_out(a.to(device), limits, terms_bytes=terms_bytes)
-    assert (plan.sharing.groups, plan.gathers) == (3, gathers)
+        factors, alone, plan = shared_out(a.to(device), limits, **changes)
+    assert (plan.sharing.groups, plan.gathered > 0) == (3, gathers)
     assert_svd_gate(a, *factors)
     assert_values_agree(alone, factors.values)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("local_bytes", [256, 4096, 64 << 10])
+@pytest.mark.parametrize("local_bytes", [1100, 8 << 10, 64 << 10])
 @pytest.mark.parametrize(
     ("dtype", "polled_terms"), [(f32, 0), (f64, 4), (c128, 0), (c128, 4)], ids=name_of
 )
@@ -189,7 +189,7 @@ def test_cooperating_work_groups_in_lockstep(dtype, polled_terms, local_bytes):
     a = hard("low_rank", (67, 67), dtype)[None]
     with in_lockstep(), small_device(a.device, local_bytes=local_bytes) as limits:
         factors, alone, plan = shared_out(a, limits, polled_terms=polled_terms)
-    assert (plan.sharing.groups, plan.gathers) == (4, not polled_terms)
+    assert (plan.sharing.groups, plan.gathered > 0) == (4, not polled_terms)
     assert_svd_gate(a, *factors)
     assert_values_agree(alone, factors.values)
 

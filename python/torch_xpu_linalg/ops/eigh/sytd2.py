@@ -35,7 +35,10 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
         shares = -(-matrix // tuning.resident_share_bytes)
         groups = max(min(device.multiprocessors // batch, shares, n), 1)
     owned, real = -(-n // groups), dtype.to_real().itemsize
-    size = device.group_for(min(max(owned * runs // tuning.runs_per_item, n), tuning.busy_items))
+    idle = (batch * groups <= device.multiprocessors) * tuning.idle_items
+    size = device.group_for(
+        min(max(owned * runs // tuning.runs_per_item, n, idle), tuning.busy_items)
+    )
     team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
     team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads vectors
     ld = ld_in_runs(runs, team)
@@ -47,7 +50,7 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     local, workspace = (local + mail, 0) if groups == 1 else (local, mail)
     column = ld * RUN_BYTES
     kept = min((min(device.local_bytes, tuning.resident_bytes) - local) // column, owned)
-    if kept < max(tuning.least_kept * owned, 1):
+    if kept < max((tuning.least_kept if batch > 1 else tuning.least_kept_of_one) * owned, 1):
         return None
     grid = Grid(batch * groups, size, local + kept * column)
     workspace += groups * (owned - kept) * column

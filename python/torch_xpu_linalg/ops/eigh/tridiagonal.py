@@ -30,9 +30,9 @@ class Tridiagonal(NamedTuple):
     units: Tensor  # NaN for a matrix whose results are to be NaN
 
 
-def _spare_lanes(device: Limits, tuning: Tuning, jobs: int) -> int:
+def _spare_lanes(device: Limits, busy_items: int, jobs: int) -> int:
     """For each job, of those that would be idle. A CPU has none."""
-    spare = device.is_gpu * device.multiprocessors * tuning.busy_items // jobs
+    spare = device.is_gpu * device.multiprocessors * busy_items // jobs
     return min(floor_power(spare), device.lanes)
 
 
@@ -41,7 +41,8 @@ def stebz(t: Tridiagonal, tuning: Tuning = TUNING, count: int | None = None) -> 
     batch, n = t.d.shape
     count = count or n
     device = portable.limits(t.d.device)
-    lanes = _spare_lanes(device, tuning, batch * count)
+    lanes = _spare_lanes(device, tuning.bisecting_items, batch * count)
+    lanes = 1 if lanes == 2 else lanes  # two find no more bits than one
     values = t.d.new_empty((batch, count))
     grid = team_grid(device, tuning, batch * count, lanes)
     STEBZ.on(t.d)(grid, **t._asdict(), values=values, batch=batch, n=n, count=count, lanes=lanes)
@@ -132,7 +133,7 @@ def _merge(
 
     grid = Grid(count, device.lanes)
     DEFLATE.on(values)(grid, e=t.e, values=values, vectors=vectors, **state, **level)
-    spare = _spare_lanes(device, tuning, jobs)
+    spare = _spare_lanes(device, tuning.busy_items, jobs)
     lanes = min(max(floor_power(width // tuning.terms_per_lane), spare), device.lanes)
     grid = team_grid(device, tuning, jobs, lanes)
     ROOTS.on(values)(grid, **state, jobs=jobs, width=width, lanes=lanes)

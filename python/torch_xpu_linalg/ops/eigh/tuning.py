@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # which is quick to hash
 class Tuning:
     # The sides that the Jacobi kernel is compiled for, and the bytes that a matrix of that side may
     # have, for it and its vectors to stay in a work-item's registers.
@@ -12,7 +12,7 @@ class Tuning:
     intel_jacobi_sides: tuple[int, ...] = (4, 6)  # with 8, the A770 spills 5888 bytes a thread
     # QL is a chain of about n² rotations, which beyond this side takes longer than the launches of
     # divide and conquer.
-    on_chip_side: int = 64
+    on_chip_side: int = 48
     idle_on_chip_side: int = 32
     leaf_side: int = 8
     block_side: int = 64
@@ -35,8 +35,11 @@ class Tuning:
     # many bytes each, their pass over the columns takes a fraction of that meeting.
     resident_share_bytes: int = 16 << 10
     lone_bytes: int = 160 << 10
-    least_kept: float = 0.5
-    runs_per_item: int = 4
+    least_kept: float = 0.7
+    least_kept_of_one: float = 0.3
+    runs_per_item: int = 16
+    idle_items: int = 256
+    bisecting_items: int = 256
     # Work-groups of the blocked reduction on a multiprocessor: one reads while another forms its
     # reflector.
     resident_groups: int = 2
@@ -48,7 +51,7 @@ class Tuning:
     row_lanes: int = 8
     # The terms for each lane of a team, in a long sum and in writing a merge's vectors.
     terms_per_lane: int = 32
-    rows_per_lane: int = 8
+    rows_per_lane: int = 32
 
     # On CUDA, stock takes up to this side in one batched routine,
     stock_batched_side: int = 32
@@ -58,8 +61,6 @@ class Tuning:
     # on an H100. For a batch of 16 the model gives us a sixth of that or less.
     looped_batch: int = 16
     looped_side: int = 1024
-    # From this side on we beat cuSOLVER's best routine on an H100 at every size that was timed.
-    winning_side: int = 176
 
 
 TUNING = Tuning()

@@ -20,7 +20,7 @@ SHARED = Regime("shared", "pivoted: work-groups share each matrix")
 KERNEL = portable.Kernel(__file__, "Geqp3.cpp", "geqp3")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # which is quick to hash
 class Tuning:
     """On an H100 no other team or work-group was over 8% faster on batches, or 4% on one matrix."""
 

@@ -36,7 +36,7 @@ _FUSED_WORK = 1 << 17
 _ENTRIES_PER_ITEM, _LEAST_GROUP = 8, 128
 # The one launch gains 2.7 times at 3 columns, and loses 19% at 32. The products gain 2.4 times on
 # 1048576×64, and lose on 4096×64, where the host bounds them.
-_NARROW, _TALL_ASPECT, _TALL_ELEMENTS = 16, 16, 1 << 24
+_NARROW, _TALL_ASPECT, _TALL_ELEMENTS = 32, 16, 1 << 24
 
 
 def qr(a: Tensor, mode: str = "reduced") -> Any:
@@ -148,25 +148,27 @@ def _by_products(
         term = product(grad_r, r.mH)
         minus = -term if minus is None else minus - term
     assert minus is not None
-    upper = minus.triu(1)
-    diagonal = minus.diagonal(0, 1, 2)
-    minus_s = upper + upper.mH + torch.diag_embed(diagonal.real if q.is_complex() else diagonal)
 
     def over_r(x: Tensor) -> Tensor:
         """X·R₁⁻ᴴ."""
         if on_kernels:
             return product(x, triangular.solve(r[..., :k], None, adjoint=False).x.mH)
         with portable.full_precision(x) as wide:
-            lower = r[..., :k].mH.to(wide)
-            return torch.linalg.solve_triangular(lower, x.to(wide), upper=False, left=False).to(
+            adjoint = r[..., :k].mH.to(wide)
+            return torch.linalg.solve_triangular(adjoint, x.to(wide), upper=False, left=False).to(
                 x.dtype
             )
 
     if m > n:
+        upper, diagonal = minus.triu(1), minus.diagonal(0, 1, 2)
+        minus_s = upper + upper.mH + torch.diag_embed(diagonal.real if q.is_complex() else diagonal)
         if grad_q is None:
             return [product(q, over_r(-minus_s))], PRODUCTS
         return [over_r(grad_q - product(q, minus_s))], PRODUCTS
-    inner = over_r(minus - minus_s)
+    lower = (minus - minus.mH).tril()  # S − M, but for twice its diagonal
+    if q.is_complex():
+        lower = lower - torch.diag_embed(lower.diagonal(0, 1, 2) / 2)
+    inner = over_r(lower)
     inner = torch.nn.functional.pad(inner, (0, n - k)) if n > k else inner
     return [product(q, inner if grad_r is None else inner + grad_r)], PRODUCTS
 

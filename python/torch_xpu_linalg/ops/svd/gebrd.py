@@ -9,7 +9,7 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import RUN_BYTES, arena_bytes, floor_power, ld_in_runs, runs_for
+from ...portable.layout import RUN_BYTES, arena_bytes, ceil_power, floor_power, ld_in_runs, runs_for
 from ...portable.sharing import Sharing, mailbox_bytes, planned
 from ..eigh.tridiagonal import Tridiagonal
 from .tuning import Tuning
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     spilled: int
     vectors_on_chip: bool
     mail_on_chip: bool
-    gathers: bool
+    gathered: int
 
 
 @lru_cache(maxsize=512)
@@ -48,19 +48,24 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     shares = -(-matrix // share) if matrix > lone else 1
     groups = max(min(device.multiprocessors // batch, shares, n), 1)
     cooperative, owned = groups > 1 and device.cooperative, -(-n // groups)
-    size = device.group_for(min(max(owned * runs // tuning.runs_per_item, n), tuning.busy_items))
+    size = device.group_for(
+        min(max(owned * runs // tuning.runs_per_item, n // 2, 128), tuning.busy_items)
+    )
     most_terms = tuning.polled_terms if cooperative else tuning.terms_bytes // (n * scalar)
+    gathered = 0
+    if groups > max(most_terms, 1):
+        gathered = min(max(ceil_power(owned), tuning.sector_rows), device.lanes)
 
     # Vectors, mail and columns, in the order in which they get local memory. That does not outlast
     # a launch, and only a lone work-group's mail is its own.
     vectors = (3 * runs + runs_for(1 + 3 * owned, scalar)) * RUN_BYTES
     mail = sum(mailbox_bytes(x * n, scalar, cooperative) for x in (1, groups + 1, 2))
-    local = arena_bytes(2 * size // device.lanes * real)
+    local = arena_bytes(2 * size // device.lanes * real, size // device.lanes * gathered * scalar)
     vectors_on_chip = local + vectors <= device.local_bytes
     local += vectors_on_chip * vectors
     mail_on_chip = groups == 1 and local + mail <= device.local_bytes
     local += mail_on_chip * mail
-    room = device.local_bytes - local if groups == 1 or cooperative else 0
+    room = max(device.local_bytes - local, 0) if groups == 1 or cooperative else 0
 
     team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
     splits = min(floor_power(size // runs), floor_power(owned // 2), device.lanes)
@@ -72,8 +77,8 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     workspace = mailbox_bytes(groups, real, cooperative) + (not mail_on_chip) * mail
     workspace += groups * ((not vectors_on_chip) * vectors + (owned - kept) * ld * RUN_BYTES)
     grid = Grid(batch * groups, size, local + kept * ld * RUN_BYTES)
-    sharing, gathers = Sharing.of(device, grid, groups, workspace), groups > max(most_terms, 1)
-    return Plan(sharing, team, splits, ld, owned - kept, vectors_on_chip, mail_on_chip, gathers)
+    sharing = Sharing.of(device, grid, groups, workspace)
+    return Plan(sharing, team, splits, ld, owned - kept, vectors_on_chip, mail_on_chip, gathered)
 
 
 def _launches(n: int, layout: Plan) -> list[tuple[int, int]]:
@@ -81,7 +86,7 @@ def _launches(n: int, layout: Plan) -> list[tuple[int, int]]:
     start, end = KERNEL.constant("kMeasure"), 2 * n - 1
     if layout.sharing.is_one_launch:
         return [(start, end)]
-    return [(i, i + 1) for i in range(start, end) if i == start or i % 2 == 0 or layout.gathers]
+    return [(i, i + 1) for i in range(start, end) if i == start or i % 2 == 0 or layout.gathered]
 
 
 def gebrd(a: Tensor, with_reflectors: bool, tuning: Tuning) -> tuple[Reduced, Regime]:
@@ -106,7 +111,7 @@ def gebrd(a: Tensor, with_reflectors: bool, tuning: Tuning) -> tuple[Reduced, Re
             splits=layout.splits,
             spilled=layout.spilled,
             mail_on_chip=layout.mail_on_chip,
-            gathers=layout.gathers,
+            gathered=layout.gathered,
             first_phase=first,
             end_phase=end,
         )

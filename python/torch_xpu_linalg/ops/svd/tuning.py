@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # which is quick to hash
 class Tuning:
     # Jacobi's sweeps take about eight times the arithmetic of bidiagonalisation, which beyond this
     # side costs more than the launches of divide and conquer.
     jacobi_side: int = 64
     # With more rows, its two QR factorisations outweigh the launches of one blocked QR before it.
     jacobi_rows: int = 128
+    # Of a square. Beyond, one multiprocessor's sweeps outlast those launches while the rest idle.
+    few_jacobi_bytes: int = 32 << 10
     # Work-items that keep a multiprocessor busy, over all its work-groups.
     busy_items: int = 512
     # The rows of a column for each lane of its team. Under the first, shuffles cost more than they
@@ -23,11 +25,12 @@ class Tuning:
 
     # The bytes of columns that a work-group updates in the time of a meeting: a barrier, or where
     # work-groups cannot wait for each other, a launch. No share of a matrix is made smaller.
-    share_bytes: int = 32 << 10
+    share_bytes: int = 16 << 10
     lone_bytes: int = 160 << 10
     terms_per_lane: int = 32
     polled_terms: int = 7
-    runs_per_item: int = 4
+    runs_per_item: int = 8
+    sector_rows: int = 4
     relaunched_share_bytes: int = 256 << 10
     # And the bytes of all their terms that each reads in the time of a second meeting.
     terms_bytes: int = 192 << 10

@@ -10,11 +10,7 @@
 #include "Spectrum.h"
 
 // The runs that a work-item loads before it waits for one. Intel's GPUs would spill with more.
-#ifndef XL
-#define XL 2
-#define XG 8
-#endif
-inline constexpr int kLocalRuns = XL, kSpilledRuns = kLanes == 32 ? XG : 2;
+inline constexpr int kLocalRuns = 2, kSpilledRuns = kLanes == 32 ? 4 : 2;
 
 template <int kValue>
 struct InFlight {
@@ -28,7 +24,8 @@ struct OwnedColumns {
   int spilled; // of the columns
   int team;    // the lanes that go down a column together
   int end = owned_before(n);
-  int live = 0; // the first that is not finished
+  int live = 0;                                   // the first that is not finished
+  int first_item = sub_group_in_group() * kLanes; // of this sub-group
   Run *on_chip, *off_chip;
   Real* scratch; // two numbers for each sub-group
   Mailbox<Real> sizes;
@@ -77,8 +74,7 @@ struct OwnedColumns {
   INLINE void for_live(Visit visit) const {
     const int shift = exponent_of(Real(team));
 #pragma unroll 1
-    for (int base = live + (item() / kLanes * kLanes >> shift); base < end;
-         base += group_size() >> shift) {
+    for (int base = live + (first_item >> shift); base < end; base += group_size() >> shift) {
       const int owned = base + (lane() >> shift);
       visit(least(owned, end - 1), owned < end);
     }

@@ -80,14 +80,18 @@ struct Reduction {
 
   // Calls `visit(row, col)` for this sub-group's tiles from `first` on, and perhaps the panel's.
   template <typename Visit>
-  INLINE void for_tiles(int first, bool with_panel, Visit visit) const {
-    int place = worker();
+  INLINE void for_tiles(int first, bool with_panel, bool backwards, Visit visit) const {
+    const int rows = tiles - first, all = rows * (rows + 1) / 2 + rows * with_panel;
+    // Either way a sub-group gets the same tiles, which so stay in the cache that is near to it.
+    int place = backwards ? (all + workers() - 1 - worker()) % workers() : worker();
 #pragma unroll 1
-    for (int row = first; row < tiles; ++row) {
+    for (int done = 0; done < rows; ++done) {
+      const int row = backwards ? tiles - 1 - done : first + done;
       const int count = row - first + 1 + with_panel;
 #pragma unroll 1
       for (; place < count; place += workers()) {
-        visit(row, first + place > row ? -1 : first + place);
+        const int col = first + (backwards ? count - 1 - place : place);
+        visit(row, col > row ? -1 : col);
       }
       place -= count;
     }
@@ -96,7 +100,7 @@ struct Reduction {
   // Calls `visit(address, x, top row, column)` for this lane's quads. x is the input's, or zero.
   template <typename Visit>
   INLINE void for_input(Triangle a, Visit visit) const {
-    for_tiles(0, true, [&](int tile_row, int tile_col) INLINED {
+    for_tiles(0, true, false, [&](int tile_row, int tile_col) INLINED {
 #pragma unroll(kLanes == 32 ? 2 : 1)
       for (int j = 0; j < kCols; ++j) {
         const int top = tile_row * kTile + first_row(), col = tile_col * kTile + first_col() + j;
@@ -194,9 +198,10 @@ struct Reduction {
   }
 
   // The terms of A·v, Vᴴ·v and Wᴴ·v, and this work-group's part of vᴴ·A·v, for the stored A.
+  // Steps go to and fro, so that each starts with the tiles that are still in the cache.
   INLINE void multiply(int step) const {
     Sum<Real> form;
-    for_tiles((step + 1) / kTile, true, [&](int row, int col) INLINED {
+    for_tiles((step + 1) / kTile, true, step % 2, [&](int row, int col) INLINED {
       Scalar* x = v + (col < 0 ? row : col) * kTile;
       const TileProducts products = multiply_tile(tile(row, col), x, v + row * kTile);
       if (col < 0) {
@@ -267,7 +272,7 @@ struct Reduction {
   }
 
   INLINE void update(int step) const {
-    for_tiles((step + 1) / kTile, false, [&](int row, int col) INLINED {
+    for_tiles((step + 1) / kTile, false, false, [&](int row, int col) INLINED {
       update_tile(tile(row, col), tile(row, -1), tile(col, -1));
     });
   }

@@ -22,11 +22,7 @@
 #include "Run.h"
 
 // A matrix in local memory is as cheap to write as to read, so there each step ends its block.
-#ifndef XB
-#define XB 4
-#define XC 1
-#endif
-inline constexpr int kStreamedBlock = 4, kBlock = ON_CHIP == 2 ? XC : XB;
+inline constexpr int kStreamedBlock = 4, kBlock = ON_CHIP == 2 ? 1 : kStreamedBlock;
 // The fall of a squared remainder at which it is computed afresh.
 inline constexpr Real kStale = Real(1) / 64;
 // Columns are scaled to about 2 to this power: their squares stay in make_reflector's safe range,
@@ -34,7 +30,10 @@ inline constexpr Real kStale = Real(1) / 64;
 inline constexpr int kLevel = sizeof(Real) == 4 ? 36 : 380;
 
 // With sub-groups of 16, which Intel's GPUs get, more runs would spill registers.
-inline constexpr int kInFlight = ON_CHIP == 2 ? 2 : kLanes == 32 ? 8 : 4;
+inline constexpr int kInFlight = ON_CHIP == 2 ? 1 : kLanes == 32 ? 8 : 4;
+
+// Lanes that write at least a whole sector of a column.
+inline constexpr int kSectorLanes = 8;
 
 // In the column's scaled units.
 struct alignas(16) Column {
@@ -85,6 +84,16 @@ struct Factorisation {
   Scalar* products;      // vᴴV
   Candidate* scratch;
 
+  // `rank` is this work-group's among the matrix's. Neighbouring positions go to different ones,
+  // which so stay equally busy to the end.
+  void form_teams(int size, int rank, int groups) {
+    team = size;
+    member = lane() % team;
+    place = lane() / team;
+    first_team = (sub_group_in_group() * groups + rank) * (kLanes / team);
+    teams = groups * (group_size() / team);
+  }
+
   Run* column(int index) const {
     return columns + int64_t(index) * ld;
   }
@@ -100,9 +109,9 @@ struct Factorisation {
   template <typename Visit>
   INLINE void for_positions(int first, Visit visit) const {
 #pragma unroll 1
-    for (unsigned base = first + first_team; base < n; base += teams) {
+    for (unsigned base = first + first_team; base < unsigned(n); base += teams) {
       const unsigned position = base + place;
-      visit(int(least<unsigned>(position, n - 1)), position < n);
+      visit(int(least<unsigned>(position, n - 1)), position < unsigned(n));
     }
   }
 
@@ -224,7 +233,7 @@ struct Factorisation {
     const int first = run_of(step - step % kBlock) + member, end = valid ? runs() : 0;
     Real squares = 0;
     const auto read = [a](int run) { return a[run]; };
-    prefetching<kInFlight / 2>(first, end, team, read, [&](int run, Run stale) INLINED {
+    prefetching<ceil_div(kInFlight, 2)>(first, end, team, read, [&](int run, Run stale) INLINED {
       const Run x = current(stale, run, state, step % kBlock + 1);
       squares += abs2(under(step, run, x));
       a[run] = x;
@@ -334,13 +343,11 @@ KERNEL void geqp3(
     Real noise,
     LocalMemory<Line> memory) {
   const int64_t matrix = group_index() / groups;
-  const int rank = group_index() % groups, teams_in_group = group_size() / team;
+  const int rank = group_index() % groups;
   Arena local(memory[0].bytes), global(workspace + matrix * workspace_bytes);
   Meetings meetings(global, groups);
-  Factorisation f{m, n, steps, ld, team, lane() % team, lane() / team};
-  // Neighbouring positions go to different work-groups, which so stay equally busy to the end.
-  f.first_team = (sub_group_in_group() * groups + rank) * (kLanes / team);
-  f.teams = groups * teams_in_group;
+  Factorisation f{m, n, steps, ld};
+  f.form_teams(team, rank, groups);
   f.scratch = local.take<Candidate>(sub_groups_in_group());
   f.products = local.take<Scalar>(kBlock);
   Arena& shared = ON_CHIP == 2 ? local : global;
@@ -386,6 +393,7 @@ KERNEL void geqp3(
     }
   }
   if (end_phase > steps) {
+    f.form_teams(greatest(team, kSectorLanes), rank, groups);
     f.store(r, permutation + matrix * n);
   }
 }

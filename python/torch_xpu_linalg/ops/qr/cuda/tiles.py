@@ -113,17 +113,25 @@ def _panel(scalar: Scalar, body: int, warps: int, shared: bool) -> tuple[Variant
 
 def panel(device: Device, scalar: Scalar, batch: int, rows: int) -> Panel:
     tuning, tallest = device.tuned(QrTuning), leaf_rows(scalar)
+    room = min(limits.POLLED, device.multiprocessors // batch)
+
+    def shared(shapes: tuple[tuple[int, int], ...]) -> Panel:
+        """The first shape for which there is room, or else the last."""
+        for divisor, warps in shapes:
+            variant, capacity = _panel(scalar, tallest // divisor, warps, True)
+            if cdiv(rows, capacity) <= room:
+                break
+        return Panel(variant, cdiv(rows, capacity))
+
+    if not scalar.single and rows > tuning.spread_rows and room >= tuning.spread_blocks:
+        return shared(tuning.spread_shapes + tuning.cooperating_shapes)
     for body, warps, busy_warps in tuning.panel_shapes:
         if rows <= body + PANEL and body <= tallest:
             busy = batch > device.multiprocessors
             variant, capacity = _panel(scalar, body, busy_warps if busy else warps, False)
             if rows <= capacity:
                 return Panel(variant, 1)
-    for divisor, warps in tuning.cooperating_shapes:
-        variant, capacity = _panel(scalar, tallest // divisor, warps, True)
-        if cdiv(rows, capacity) <= min(limits.POLLED, device.multiprocessors // batch):
-            break
-    return Panel(variant, cdiv(rows, capacity))
+    return shared(tuning.cooperating_shapes)
 
 
 def fits_registers(device: Device, scalar: Scalar, rows: int, cols: int) -> bool:

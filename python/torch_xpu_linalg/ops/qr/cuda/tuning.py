@@ -84,6 +84,11 @@ class QrTuning:
     )
     # For cooperating blocks: the tallest body over theirs, and their warps.
     cooperating_shapes: tuple[tuple[int, int], ...] = ((4, 4), (2, 8), (1, 8))
+    # In double precision a step's arithmetic outlasts an exchange. So beyond these rows, panels that
+    # leave multiprocessors idle are shared sooner, and in smaller bodies: twice as fast at 512.
+    spread_rows: int = 160
+    spread_blocks: int = 8  # that there must be room for
+    spread_shapes: tuple[tuple[int, int], ...] = ((16, 4), (8, 4))
     # Up to so many columns, a panel may take a block on every multiprocessor. Its few reductions
     # should cost less than the nine more launches of TSQR; this has not been timed.
     device_wide_cols: int = 4

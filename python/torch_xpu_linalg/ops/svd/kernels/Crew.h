@@ -24,10 +24,6 @@ inline constexpr Real kLeastSquares = Window<Real>::kLeastSquares;
 
 // Unrolled loops would take a CPU's compiler three times as long.
 inline constexpr int kUnrolled = GPU ? 4 : 1;
-#ifndef XL
-#define XL 2
-#endif
-inline constexpr int kRunsInFlight = XL;
 
 struct Crew {
   int size, team, teams;
@@ -62,12 +58,10 @@ struct Crew {
   // Calls `visit(run, x's entries, y's)` for this lane's runs of two columns.
   template <typename Visit>
   INLINE void for_runs(const Run* x, const Run* y, int first, int end, Visit visit) const {
-    struct Both {
-      Run x, y;
-    };
-    prefetching<kRunsInFlight>(
-        first + member, end, team, [&](int run) INLINED { return Both{x[run], y[run]}; },
-        [&](int run, Both both) INLINED { visit(run, both.x, both.y); });
+#pragma unroll 1
+    for (int run = first + member; run < end; run += team) {
+      visit(run, x[run], y[run]);
+    }
   }
   // Calls `visit(row, col)` for each entry of a tensor, with neighbouring lanes along its memory.
   template <typename T, typename Visit>
@@ -87,6 +81,7 @@ struct Columns {
   Run* entries;
   int ld, rows; // `ld` counts runs
   int* order;
+  bool changes = true; // or else the crew only keeps its neighbours company
 
   int runs() const {
     return runs_for(rows);
@@ -128,6 +123,7 @@ struct Columns {
     const Run* x = column(k);
     crew.for_teams(k + 1, cols, [&](int j, bool valid) INLINED {
       Run* y = column(j);
+      valid &= changes;
       const int end = valid ? runs() : 0;
       const bool leads = valid & (crew.member == 0); // and has row k
       const Scalar top = leads ? rows_of(y)[k] : Scalar(Real(0));
@@ -197,7 +193,7 @@ struct Columns {
       Scalar* x = rows_of(column(k));
       const Real sign = h.beta < 0 ? -1 : 1;
 #pragma unroll 1
-      for (int row = crew.place; row < rows; row += crew.size) {
+      for (int row = crew.place; row < (changes ? rows : 0); row += crew.size) {
         const Scalar v = row > k ? x[row] * h.scale : one_if(row == k);
         x[row] = (one_if(row == k) - h.tau * v) * sign;
       }

@@ -33,8 +33,9 @@ struct Weights {
 
 // One work-group's view of one matrix.
 struct Reduction : OwnedColumns {
-  int splits; // the lanes that share a row's sum
-  bool gathers;
+  int splits;   // the lanes that share a row's sum
+  int gathered; // zero if each work-group adds all the terms for itself
+  Scalar* partial_sums;
   Run *u, *x;  // u is its unscaled tail, with zeros above
   Scalar* row; // r̄
   Scalar* alpha;
@@ -78,7 +79,7 @@ struct Reduction : OwnedColumns {
       *(i > step ? rows_of(u) + i : alpha) = entry;
       tail.add(i > step ? abs2(entry) : 0);
     };
-    if (gathers) {
+    if (gathered) {
       reports.collect<2>(step, step + item(), n, group_size(), use);
     } else {
 #pragma unroll 1
@@ -144,7 +145,7 @@ struct Reduction : OwnedColumns {
       }
     };
 #pragma unroll 1
-    for (int base = run_of(top) + (item() / kLanes * kLanes >> shift); base < runs_for(n);
+    for (int base = run_of(top) + (first_item >> shift); base < runs_for(n);
          base += group_size() >> shift) {
       const bool valid = base + (lane() >> shift) < runs_for(n);
       const int run = valid ? base + (lane() >> shift) : base;
@@ -184,19 +185,29 @@ struct Reduction : OwnedColumns {
     }
   }
 
-  // Adds each row's terms. Four rows to a sub-group read parts of the same sectors.
+  // Adds each row's terms. A work-group takes `gathered` rows at a time, a power of two, and all
+  // its work-items share their terms, so that they wait for the cache about once.
   INLINE void gather(int step) const {
-    constexpr int kRows = 4, kTeam = kLanes / kRows;
-    const int worker = sub_group_in_group() * groups + rank,
-              workers = sub_groups_in_group() * groups;
+    const int shift = exponent_of(Real(gathered)), own = lane() & (gathered - 1);
 #pragma unroll 1
-    for (int base = step + worker * kRows; base < n; base += workers * kRows) {
-      const int i = base + lane() / kTeam, member = lane() % kTeam;
-      const Report part = add_terms(step, i, member, kTeam);
-      const Scalar total = over_team(part.product, kTeam, kSum);
-      if ((i < n) & (member == 0)) {
-        reports.post(step, i, {part.head, total});
+    for (int base = step + rank * gathered; base < n; base += groups * gathered) {
+      Report report = add_terms(step, base + own, item() >> shift, group_size() >> shift);
+#pragma unroll 1
+      for (int distance = gathered; distance < kLanes; distance *= 2) {
+        report.product = report.product + from_partner(report.product, distance);
       }
+      if (lane() < gathered) {
+        partial_sums[(first_item / kLanes << shift) + own] = report.product;
+      }
+      barrier();
+      if ((item() < gathered) & (base + own < n)) {
+#pragma unroll 4
+        for (int other = 1; other < sub_groups_in_group(); ++other) {
+          report.product = report.product + partial_sums[(other << shift) + own];
+        }
+        reports.post(step, base + own, report);
+      }
+      barrier();
     }
   }
 };
@@ -225,12 +236,12 @@ KERNEL void gebrd(
     int team,
     int splits,
     int mail_on_chip,
-    int gathers,
+    int gathered,
     int first_phase,
     int end_phase,
     LocalMemory<Line> memory) {
   const int64_t matrix = group_index() / groups, start = matrix * n;
-  Reduction r{{n, groups, int(group_index() % groups), ld, spilled, team}, splits, gathers != 0};
+  Reduction r{{n, groups, int(group_index() % groups), ld, spilled, team}, splits, gathered};
   Arena local(memory[0].bytes), global(workspace + matrix * workspace_bytes);
   const int runs = runs_for(n), own_runs = 3 * runs + runs_for(1 + 3 * ceil_div(n, groups));
   r.u = ON_CHIP ? local.take<Run>(own_runs)
@@ -239,6 +250,7 @@ KERNEL void gebrd(
   r.row = rows_of(r.x + runs);
   r.alpha = r.row + runs * kRun;
   r.weights = reinterpret_cast<Weights*>(r.alpha + 1);
+  r.partial_sums = local.take<Scalar>(sub_groups_in_group() * gathered);
   r.take_room(local, global, global);
   Arena mail = !COOPERATIVE && mail_on_chip ? local : global;
   r.rows = Mailbox<Scalar>(mail, n);
@@ -257,7 +269,7 @@ KERNEL void gebrd(
     }
     if (phase & 1) {
       sub_group_barrier(); // no lane waits before the others have posted
-      if (gathers) {
+      if (gathered) {
         r.gather(step + 1);
       }
       continue;

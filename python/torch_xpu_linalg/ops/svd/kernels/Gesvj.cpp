@@ -5,9 +5,10 @@
 //    Veselić, as in LAPACK's gejsv).
 // 2. Rotations from the right make X's columns orthogonal. Then X = V·Σ, as X·Xᴴ = AᴴA. The
 //    rotations are not kept, and neither is Q.
-// 3. V is the Q of X, and U that of A·V, with the columns in descending order of σ. A column's
-//    error along an earlier one is of the order of eps·‖A‖, and QR moves it to R, whose upper part
-//    is dropped. So both are orthonormal at any rank, and the residual stays of that order.
+// 3. V is X with unit columns, in descending order of σ. Columns that have vanished were not
+//    rotated, so if there are any, V is the Q of X. U is that of A·V. A column's error along an
+//    earlier one is of the order of eps·‖A‖, and QR moves it to R, whose upper part is dropped. So
+//    both are orthonormal at any rank, and the residual stays of that order.
 
 #include "Crew.h"
 #include "JacobiRotation.h"
@@ -195,13 +196,29 @@ KERNEL void gesvj(
   load(team);
   barrier();
 
+  const bool vanishes = norms[order[n - 1]] < 4 * kLeastSquares;
+  crew.for_teams(0, n, [&](int col, bool valid) INLINED {
+    const Real inverse = sycl::rsqrt(norms[col]);
+    const Real shrink = quotient(Real(1), root_from(norms[col], inverse), inverse);
+    Run* v = x.stored(col);
+    crew.for_runs(
+        v, v, 0, valid & !vanishes ? x.runs() : 0,
+        [&](int run, Run entries, Run) INLINED { v[run] = multiply_add(entries, shrink, Run{}); });
+  });
+  barrier();
+
   // As a loop, the two share their code.
 #pragma unroll 1
-  for (int side = 0; side < 2; ++side) {
+  for (int side = in_any_lane(vanishes) ? 0 : 1; side < 2; ++side) {
     if (side) {
       multiply(a, x);
     }
-    const Columns q{crew, side ? a.entries : x.entries, side ? a_ld : x_ld, side ? m : n, order};
+    const Columns q{crew,
+                    side ? a.entries : x.entries,
+                    side ? a_ld : x_ld,
+                    side ? m : n,
+                    order,
+                    side || vanishes};
     q.orthonormalise(n, side ? u_cols : n);
   }
   if (index < batch) {

@@ -46,7 +46,7 @@ from .. import limits
 WARPS = tl.constexpr(limits.GRAM_WARPS)
 THREADS = tl.constexpr(WARPS * WARP)
 # In place of a pivot column's depth: its step is trivial, or Gⱼⱼ has lost its digits.
-TRIVIAL, CANCELLED = tl.constexpr(-1), tl.constexpr(-2)
+TRIVIAL, CANCELLED, SKIPPED = tl.constexpr(-1), tl.constexpr(-2), tl.constexpr(-3)
 
 
 @triton.jit
@@ -148,9 +148,13 @@ def eliminate(
     depths: tl.tensor,
     start: tl.tensor,
     stop: tl.tensor,
+    skippable: tl.tensor,
     TILE: tl.constexpr,
 ) -> tuple[Number, Number, Number, Number, Number, Number, tl.tensor]:
     """Take steps from ``start``, until ``stop`` or a later pivot Gⱼⱼ that has fallen to its floor.
+
+    It goes on past such a pivot whose bit is set in ``skippable``. That gets a scale of zero, and
+    its row then counts as part of the body.
 
     On entry the invariant holds for j = ``start``, and X is zero above that row. Returns:
 
@@ -169,8 +173,10 @@ def eliminate(
     # The assembler may keep what all lanes agree on in uniform registers, and then copies it out
     # for every select and shuffle: 17% more instructions. It cannot tell that this is zero.
     by_lane = depths[None, :] >> 31
+    by_thread = tl.sum(flat(by_lane).to(tl.float32), 0).to(tl.int32)  # the same, as one number
+    fallen = tl.where((skippable >> col) & 1 != 0, SKIPPED, CANCELLED)
     run = start // RUN
-    x_row, g_row = _pivot_rows(x, gram, run, start % RUN, TILE)
+    x_row, g_row = _pivot_rows(x, gram, run + by_thread, start % RUN, TILE)
     while run * RUN < stop:
         place, in_run = col - run * RUN, row // RUN == run + by_lane
         for AT in tl.static_range(RUN):
@@ -190,7 +196,7 @@ def eliminate(
                 trivial = depths[None, :] <= col
                 if len(x) == 2:
                     trivial &= x_j[1] == 0
-                depth = tl.where(g_j[0] <= floors, CANCELLED, depths[None, :])
+                depth = tl.where(g_j[0] <= floors, fallen, depths[None, :])
                 depth = take(tl.where(trivial, TRIVIAL, depth), j, col, 1)
                 stop = tl.sum(flat(tl.where(depth == CANCELLED, j, stop)), 0)
                 depth += by_lane
@@ -210,7 +216,7 @@ def eliminate(
                 weights = number.scaled(number.masked(~on_col, number.mul(u, numerator)), inverse)
                 columns = number.select(on_col, pivots, columns)
                 x = number.sub_mul(x, pivots, weights)
-                x = number.select(on_row & (depth != CANCELLED), number.scaled(weights, -1.0), x)
+                x = number.select(on_row & (depth >= TRIVIAL), number.scaled(weights, -1.0), x)
 
                 # G −= Xⱼᴴ·by_x + Gⱼᴴ·by_g. In column j the factors are α + λ and −λ/β. In the
                 # others they are 0 and r/β, or after a trivial step Xⱼ and 0.
@@ -219,7 +225,7 @@ def eliminate(
                 by_g = number.scaled(number.sub(number.masked(~on_col, r), lam), inverse_beta)
                 by_x = number.add(number.masked(is_trivial | (reflects & on_col), x_j), lam)
                 gram = number.sub_mul(number.sub_mul(gram, x_down, by_x), g_down, by_g)
-                next_run = (run + (AT + 1) // RUN) & (SIZE // RUN - 1)
+                next_run = (run + by_thread + (AT + 1) // RUN) & (SIZE // RUN - 1)
                 x_row, g_row = _pivot_rows(x, gram, next_run, (RUN - 1) & (AT + 1), TILE)
 
                 # What follows is off the next step's critical path.

@@ -16,7 +16,8 @@ reflects the others.
 a norm near 1, so what G says of it is wrong by about ε times its growth, Σᵢ |Mᵢⱼ|²·Gᵢᵢ. Up to
 ``growth_limit`` that is below float32's rounding. A pass keeps only the steps before the first that
 is over the limit, and the next starts there with a fresh G. Its first step is an ordinary
-Householder step, which always holds, so there are at most ``steps`` passes.
+Householder step, which always holds, so there are at most ``steps`` + 1 passes. The one more is for
+``dependence``, if a restart again meets a pivot that has cancelled.
 
 The body may be divided among cooperating blocks. Each holds the top square, gets the same bits of
 G, and so takes the same steps.
@@ -30,6 +31,7 @@ from .....cuda.kernels.larfg import INFINITY
 from .....cuda.kernels.layout import WARP, blocked, index, relayout
 from .....cuda.kernels.number import Number
 from .....cuda.kernels.overlap import await_inputs
+from .dependence import shares_of, with_shares
 from .elimination import THREADS, WARPS, eliminate
 from .exchange import sum_tiles_over_blocks
 from .remainder import prepare_columns, rounding_error
@@ -123,6 +125,118 @@ def _multiply(
 
 
 @triton.jit
+def _sound_steps(
+    columns: Number,
+    tau: Number,
+    floors: tl.tensor,
+    start: tl.tensor,
+    stop: tl.tensor,
+    place: tl.tuple,
+    TILE: tl.constexpr,
+) -> tl.tensor:
+    """Where a pass should have stopped, which is known only after its steps."""
+    row, col = place
+    sizes = number.square(columns)
+    # As a fraction of its limit.
+    growth = tl.sum(tl.where(row <= col, sizes * relayout(floors.T, TILE), 0.0), 0, keep_dims=True)
+    # τ → 2 as the tail vanishes, but LAPACK sets τ = 0 for a zero tail. So restart if the top
+    # square shows no tail, and 2 − τ is within G's rounding error.
+    tail_may_be_zero = tl.max(((row > col) & (sizes != 0)).to(tl.int32), 0, keep_dims=True) == 0
+    tail_may_be_zero &= 2.0 - tau[0] < growth * UNIT_ROUNDOFF
+    if len(tau) == 2:
+        tail_may_be_zero &= tau[1] == 0
+    doubtful = (col > start) & (col < stop) & ((growth > 1) | tail_may_be_zero)
+    return tl.min(tl.min(tl.where(doubtful, col, stop), 1), 0)
+
+
+@triton.jit
+def _pass(
+    state: tl.tuple,
+    panel: tl.tuple,
+    RESTART: tl.constexpr,
+    ROWS: tl.constexpr,
+    GLUON: tl.constexpr,
+    TILE: tl.constexpr,
+) -> tl.tuple:
+    """Take the steps from ``start`` up to at most ``reach``, and return the new state."""
+    top, t_rows, start, reach, shared_from, round = state
+    body, cooperation, place, steps, tolerance, taus, writes, v, v_ld, block_cols = panel
+    row, col = place
+    PARTS: tl.constexpr = len(top)
+    COLS: tl.constexpr = top[0].shape[0]
+    gram = _gram(body, PARTS, ROWS, COLS, GLUON, TILE)
+    gram, round = sum_tiles_over_blocks(gram, row * COLS + col, cooperation, round)
+    x = number.cast(number.masked(row >= start, top), tl.float64)
+    # A column with anything in the body is deeper than the top square.
+    depths = tl.where((row == col) & (gram[0] != 0), COLS, row * (number.square(x) != 0))
+    depths = tl.max(depths, 0, keep_dims=True)
+    gram = number.add(gram, fp64_mma.product(number.conj([p.T for p in x]), x, GLUON, TILE))
+    norms = _diagonal(gram, row, col)  # squared
+    floors, rest = norms * tolerance, (row >= start) & (col >= start)
+
+    skippable = 0
+    if RESTART:  # but not the columns that may be trivial, whose scale is zero too
+        skippable = _bits((col > start) & (depths > col), col)
+        skippable *= (start > 0) & (shared_from == 0) & (_bits(~(norms < INFINITY), col) == 0)
+    x, gram, columns, pivot_rows, tau, scales, stop = eliminate(
+        x, gram, floors, depths, start, reach, skippable, TILE
+    )
+    skipped = skippable & _bits((number.magnitude(scales) == 0) & (col < stop), col)
+
+    if RESTART and skipped != 0:  # a branch that only folds to false aborts Triton 3.6
+        independent = (row >= start) & (row < col) & ((skipped >> row) & 1 == 0)
+        shares, taken = shares_of(columns, norms, independent, (skipped >> col) & 1 != 0, TILE)
+        t_rows, shared_from = number.select(row < col, shares, t_rows), start
+        special = _bits(taken, col)
+        if special != 0:
+            prepare_columns(body, special, PARTS, GLUON)
+            errors = [rounding_error(part, row, col) for part in top]
+            top = number.add(top, number.masked(rest & taken, errors))
+            top = with_shares(top, shares, -1.0, rest, GLUON, TILE)
+            m = number.with_real(row == col, 1.0, number.scaled(shares, -1.0))
+            _multiply(body, number.cast(m, tl.float64), v, v_ld, 0, ROWS, GLUON)
+    else:
+        special = _bits(~(norms < INFINITY), col)
+        if stop < steps:
+            cancelled = _diagonal(gram, row, col) < floors
+            special |= _bits(cancelled & (col >= stop) & (col < steps), col)
+        columns, done = number.mul(columns, scales), (col >= start) & (col < stop)
+        reach = _sound_steps(columns, tau, floors, start, stop, place, TILE)
+        if reach == stop:  # or else the pass is taken again, with that shorter reach
+            if special != 0:
+                prepare_columns(body, special, PARTS, GLUON)
+                errors = [rounding_error(part, row, col) for part in top]
+                errors = number.masked((row >= stop) & ((special >> col) & 1 != 0), errors)
+                x = number.add(x, number.cast(errors, tl.float64))
+
+            # M is the identity outside this pass's rows. A column with NaN or inf would spoil all
+            # others through M's zeros, so it was made finite, and gets a NaN on M's diagonal.
+            finished = (row >= start) & (row < stop)
+            x = number.select(done, columns, x)
+            m = number.masked(finished & (row <= col), x)
+            m = number.with_real((row == col) & ~done, 1.0 + 0.0 * norms, m)
+
+            # The top square gets R in the finished rows, with V and the reflected columns below.
+            x = number.select(finished & (row <= col), pivot_rows, x)
+            top = number.select(rest, number.cast(x, tl.float32), top)
+            tau = number.masked(done, tau)
+            number.store(taus, number.cast(tau, tl.float32), done & writes)
+
+            # Tᵢⱼ = −τᵢ·conj(scaleᵢ·uᵢ) for the u of step j, if this pass finished column i.
+            u = number.masked(finished & (col < row), number.conj(pivot_rows))
+            new = number.mul(u, number.mul(tau, number.conj(scales)))
+            if RESTART:  # for earlier ones T₁₂ = −T₁₁·(V₁ᴴ·V₂·T₂₂), and conj(u) is the bracket
+                earlier = number.masked(col <= row, t_rows)
+                new = number.add(new, fp64_mma.product(u, earlier, GLUON, TILE))
+            new = number.cast(number.select(row == col, tau, number.scaled(new, -1.0)), tl.float32)
+            t_rows = number.select(finished & (col <= row), new, t_rows)
+            _multiply(body, m, v, v_ld, block_cols, ROWS, GLUON)
+            start, reach = stop, steps
+    tl.debug_barrier()
+    return top, t_rows, start, reach, shared_from, round
+
+
+@triton.jit
 def gram_panel_kernel(
     a: tl.tensor,
     taus: tl.tensor,
@@ -163,75 +277,26 @@ def gram_panel_kernel(
     row, col = index(COLS, 0, 2, TILE), index(COLS, 1, 2, TILE)
     in_top = (row < rows) & (col < cols)
     top = number.load(a + col * a_ld + row * PARTS, in_top, PARTS)
-    t_rows = [((row + col) * 0).to(tl.float32) for _ in top]  # T, transposed
+    # T, transposed. Registers are short, so any shares lie above its diagonal.
+    t_rows = [((row + col) * 0).to(tl.float32) for _ in top]
     taus += matrix * tau_batch + col * PARTS
-    start = 0
-    reach, round = steps, 0  # a pass takes the steps from start up to at most reach
+    cooperation = arrivals, reduction, matrix, rank, blocks
+    tolerance = 1.0 / growth_limit.to(tl.float32)
+    panel = body, cooperation, (row, col), steps, tolerance, taus, rank == 0, v, v_ld, block_cols
+
+    # The first pass is as a rule the only one. Apart from the loop, it is spared the loop's set-up
+    # and the registers of its rare branches.
+    zero = steps * 0
+    state = _pass((top, t_rows, zero, steps, zero, zero), panel, False, ROWS, GLUON, TILE)
+    top, t_rows, start, reach, shared_from, round = state
     while start < steps:
-        gram = _gram(body, PARTS, ROWS, COLS, GLUON, TILE)
-        cooperation = arrivals, reduction, matrix, rank, blocks
-        gram, round = sum_tiles_over_blocks(gram, row * COLS + col, cooperation, round)
-        x = number.cast(number.masked(row >= start, top), tl.float64)
-        # A column with anything in the body is deeper than the top square.
-        depths = tl.where((row == col) & (gram[0] != 0), COLS, row * (number.square(x) != 0))
-        depths = tl.max(depths, 0, keep_dims=True)
-        gram = number.add(gram, fp64_mma.product(number.conj([p.T for p in x]), x, GLUON, TILE))
-        norms = _diagonal(gram, row, col)  # squared
-        tolerance = 1.0 / growth_limit.to(tl.float32)
-        x, gram, columns, pivot_rows, tau, scales, stop = eliminate(
-            x, gram, norms * tolerance, depths, start, reach, TILE
-        )
+        state = top, t_rows, start, reach, shared_from, round
+        state = _pass(state, panel, True, ROWS, GLUON, TILE)
+        top, t_rows, start, reach, shared_from, round = state
 
-        special = _bits(~(norms < INFINITY), col)
-        if stop < steps:
-            cancelled = _diagonal(gram, row, col) < norms * tolerance
-            special |= _bits(cancelled & (col >= stop) & (col < steps), col)
-
-        # Growth, as a fraction of its limit, is known only after the steps. If it rules one out,
-        # the pass is taken again with a shorter reach.
-        columns, done = number.mul(columns, scales), (col >= start) & (col < stop)
-        sizes = number.square(columns)
-        growth = tl.where(row <= col, sizes * relayout(norms.T, TILE), 0.0)
-        growth = tl.sum(growth, 0, keep_dims=True) * tolerance
-        # τ → 2 as the tail vanishes, but LAPACK sets τ = 0 for a zero tail. So restart if the top
-        # square shows no tail, and 2 − τ is within G's rounding error.
-        tail_may_be_zero = tl.max(((row > col) & (sizes != 0)).to(tl.int32), 0, keep_dims=True) == 0
-        tail_may_be_zero &= 2.0 - tau[0] < growth * UNIT_ROUNDOFF
-        if PARTS == 2:
-            tail_may_be_zero &= tau[1] == 0
-        doubtful = done & (col > start) & ((growth > 1) | tail_may_be_zero)
-        reach = tl.min(tl.min(tl.where(doubtful, col, stop), 1), 0)
-        if reach == stop:
-            if special != 0:
-                prepare_columns(body, special, PARTS, GLUON)
-                errors = [rounding_error(part, row, col) for part in top]
-                errors = number.masked((row >= stop) & ((special >> col) & 1 != 0), errors)
-                x = number.add(x, number.cast(errors, tl.float64))
-
-            # M is the identity outside this pass's rows. A column with NaN or inf would spoil all
-            # others through M's zeros, so it was made finite, and gets a NaN on M's diagonal.
-            finished = (row >= start) & (row < stop)
-            x = number.select(done, columns, x)
-            m = number.masked(finished & (row <= col), x)
-            m = number.with_real((row == col) & ~done, 1.0 + 0.0 * norms, m)
-
-            # The top square gets R in the finished rows, with V and the reflected columns below.
-            x = number.select(finished & (row <= col), pivot_rows, x)
-            top = number.select((row >= start) & (col >= start), number.cast(x, tl.float32), top)
-            tau = number.masked(done, tau)
-            number.store(taus, number.cast(tau, tl.float32), done & (rank == 0))
-
-            # Tᵢⱼ = −τᵢ·conj(scaleᵢ·uᵢ) for the u of step j, if this pass finished column i.
-            u = number.masked(finished & (col < row), number.conj(pivot_rows))
-            new = number.mul(u, number.mul(tau, number.conj(scales)))
-            if start > 0:  # for earlier ones T₁₂ = −T₁₁·(V₁ᴴ·V₂·T₂₂), and conj(u) is the bracket
-                new = number.add(new, fp64_mma.product(u, t_rows, GLUON, TILE))
-            new = number.select(row == col, tau, number.scaled(new, -1.0))
-            t_rows = number.select(finished, number.cast(new, tl.float32), t_rows)
-            _multiply(body, m, v, v_ld, block_cols, ROWS, GLUON)
-            start, reach = stop, steps
-            tl.debug_barrier()
-
+    if shared_from > 0:  # the first row of R that lacks the shares
+        shares, t_rows = number.masked(row < col, t_rows), number.masked(col <= row, t_rows)
+        top = with_shares(top, shares, 1.0, (row >= shared_from) & (row <= col), GLUON, TILE)
     number.store(a + col * a_ld + row * PARTS, top, in_top & (rank == 0))
     top = number.with_real(row == col, 1.0, number.masked(row > col, top))
     kept = (col < block_cols) & (rank == 0)
