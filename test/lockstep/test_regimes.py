@@ -56,7 +56,7 @@ def batch_of(families, shape, dtype):
 )
 def test_eigh(regime, n, local_bytes, dtype):
     a = hermitian(batch_of(FAMILIES if n < 64 else SOME, (n, n), dtype))
-    given, tuning = after_poison(a), replace(TUNING, on_chip_matrices=0)
+    given, tuning = after_poison(a), replace(TUNING, few_matrices=regime == "few")
     if local_bytes == "short":
         local_bytes = n * n * dtype.itemsize * 3 // 4
         tuning = replace(TUNING, resident_share_bytes=1, busy_items=128, block_side=20)

@@ -19,6 +19,7 @@ SHAPES = (
     "100000x3x3 8192x14x7 4096x32x32 10000x256x32 256x128x128 64x512x512 16x1024x1024 32x4096x32 "
     "4096x64 65536x8 1048576x64 16384x512 256x256 768x768 2048x2048 4096x4096"
 )
+EIGH_SHAPES = "40x176x176 40x352x352 640x512x512 60x1024x1024 8x2048x2048 256x256 768x768 2048x2048"
 ROWS = [
     *(Row("qr", "qr", shape, "float32") for shape in SHAPES.split()),
     Row("others", "qr", "32x256x1024", "float32"),
@@ -27,15 +28,16 @@ ROWS = [
     Row("others", "qr", "2048x2048", "float64"),
     Row("others", "qr", "256x128x64", "complex64"),
     Row("others", "qr", "1024x512", "complex128"),
+    *(Row("eigh", "eigh", shape, "float32") for shape in EIGH_SHAPES.split()),
 ]
 
 
 def measure_both(row, budget):
     device = torch.device("cuda")
     workload = prepare(row, device)
-    with harness.on_sycl():
-        # The harness takes stock's place. Errors are measured outside it, or it would check itself.
-        sycl = measure(replace(workload, errors=lambda output: {}), "stock", device, budget)
+    with harness.on_sycl(), harness.within_intels_limits():
+        # Errors are measured outside the harness, or it would check itself.
+        sycl = measure(replace(workload, errors=lambda output: {}), "default", device, budget)
         output = workload.call()
     errors = workload.errors(output)
     accurate = all(error <= workload.bound for error in errors.values())

@@ -8,14 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from cuda.bindings import driver
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 import torch_xpu_linalg as txl
+from torch_xpu_linalg import portable
 from torch_xpu_linalg.cuda import nvrtc
 from torch_xpu_linalg.cuda.driver import checked
+from torch_xpu_linalg.ops.qr import householder
 from torch_xpu_linalg.portable.source import text_of
 
 HERE = Path(__file__).parent
@@ -103,10 +106,24 @@ def runtime():
 def on_sycl():
     """Serve PyTorch's QR ops on CUDA with the SYCL kernels, and assert that they ran."""
     before = runtime().launch_count()
-    with txl.disabled():
+    with txl.disabled("qr", "lstsq"):
         runtime().swap_kernels(_load_kernel)
         try:
             yield
         finally:
             runtime().swap_kernels(_load_kernel)
     assert runtime().launch_count() > before, "no SYCL kernel ran"
+
+
+@contextmanager
+def within_intels_limits():
+    """The portable drivers get a work-group's memory on an Intel GPU, no cooperative launch, and
+    none of our Triton kernels: PyTorch's ``ormqr``, as ``on_sycl`` serves it, and cuBLAS."""
+    _, lanes, group_size, multiprocessors, *_ = nvrtc.limits(torch.device("cuda", 0))
+    limits = LOCAL_BYTES, lanes, group_size, multiprocessors, True
+    with (
+        patch.object(nvrtc, "limits", lambda device: limits),
+        patch.object(portable, "product", torch.matmul),
+        patch.object(householder, "ormqr", lambda a, tau, c, adjoint: a.ormqr(tau, c, True, adjoint)),
+    ):
+        yield

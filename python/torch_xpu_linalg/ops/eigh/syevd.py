@@ -4,7 +4,7 @@ It runs whether or not the family is switched on, waits for nothing, and gives t
 every run.
 """
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -16,18 +16,18 @@ from ..._core.faults import Unsupported
 from ...portable import Grid, Limits
 from ...portable.layout import arena_bytes, resolved
 from ..qr import householder
-from .layout import ql_bytes, team_grid
-from .sytd2 import sytd2
+from . import sytd2
+from .layout import block_room, ql_bytes, team_grid
 from .sytrd import Reduced, sytrd
 from .tridiagonal import stebz, stedc
 from .tuning import TUNING, Tuning
 
 TINY = Regime("tiny", "Jacobi, a work-item for each matrix")
-FEW = Regime("few", "Jacobi, a work-group for each matrix")
+FEW = Regime("few", "tridiagonalisation and divide and conquer in local memory")
 ON_CHIP = Regime("on_chip", "tridiagonalisation and QL or bisection in local memory")
 
 JACOBI = portable.Kernel(__file__, "Jacobi.cpp", "jacobi")
-SYEVJ = portable.Kernel(__file__, "Syevj.cpp", "syevj")
+SYEVD = portable.Kernel(__file__, "Syevd.cpp", "syevd")
 SYEV = portable.Kernel(__file__, "Syev.cpp", "syev")
 
 Solution = tuple[Tensor, Tensor | None]
@@ -37,7 +37,8 @@ class _Plan(NamedTuple):
     kernel: portable.Kernel
     grid: Grid
     regime: Regime
-    side: int | None = None  # that the kernel is compiled for, if it keeps a matrix in registers
+    choices: dict[str, int]
+    arguments: dict[str, int]  # beside those that all these kernels have
 
 
 def syevd(
@@ -53,10 +54,10 @@ def syevd(
     lower = a.mT if upper else a
     batch, n, _ = a.shape
     if layout := _plan(portable.limits(a.device), tuning, a.dtype, batch, n):
-        kernel, grid, regime, side = layout
+        kernel, grid, regime, choices, arguments = layout
         values, vectors = _blank(a, with_vectors)
-        launch = partial(kernel.on(a, SIZE=side), batch=batch) if side else kernel.on(a)
-        launch(grid, a=lower, values=values, vectors=vectors, n=n, conjugate=upper)
+        launch = kernel.on(a, **choices)
+        launch(grid, a=lower, values=values, vectors=vectors, n=n, conjugate=upper, **arguments)
         return (values, vectors), regime
 
     (tridiagonal, packed, tau), regime = tridiagonalise(lower, upper, with_vectors, tuning)
@@ -71,7 +72,7 @@ def tridiagonalise(
     a: Tensor, conjugate: bool, with_q: bool, tuning: Tuning = TUNING
 ) -> tuple[Reduced, Regime]:
     """As ``sytrd``, but in local memory where the matrices fit."""
-    return sytd2(a, conjugate, with_q, tuning) or sytrd(a, conjugate, with_q, tuning)
+    return sytd2.sytd2(a, conjugate, with_q, tuning) or sytrd(a, conjugate, with_q, tuning)
 
 
 @lru_cache(maxsize=512)
@@ -79,22 +80,37 @@ def _plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int
     """The one launch that solves such matrices, if there is one."""
     for side in jacobi_sides(dtype, tuning, on_intel=device.is_gpu and device.lanes == 16):
         if n <= side:
-            return _Plan(JACOBI, team_grid(device, tuning, batch, 1), TINY, side)
+            grid = team_grid(device, tuning, batch, 1)
+            return _Plan(JACOBI, grid, TINY, {"SIZE": side}, {"batch": batch})
 
-    scalar, real, ranks = dtype.itemsize, dtype.to_real().itemsize, n * torch.int32.itemsize
-    each = batch / device.multiprocessors
-    if n <= min(tuning.few_side, 2 * device.group_size) and each <= tuning.few_matrices:
-        even = n + n % 2
-        size, square = device.group_for(even * even // 4), even * (even + 1) * scalar
-        vectors = even * real, even * scalar, ranks, size // device.lanes * real
-        return _Plan(SYEVJ, Grid(batch, size, arena_bytes(square, square, *vectors)), FEW)
-
-    fills = not device.is_gpu or each >= tuning.on_chip_matrices
-    local_bytes = ql_bytes(n, dtype) + arena_bytes(n * scalar, n * scalar, ranks)
-    side = tuning.on_chip_side if fills else tuning.idle_on_chip_side
-    if n <= side and local_bytes <= device.local_bytes:
-        return _Plan(SYEV, Grid(batch, device.lanes, local_bytes), ON_CHIP)
+    few = batch <= tuning.few_matrices * device.multiprocessors and n <= tuning.block_side
+    if few and (layout := _plan_few(device, tuning, dtype, batch, n)):
+        return layout
+    vectors = n * dtype.itemsize, n * dtype.itemsize, n * torch.int32.itemsize
+    local_bytes = ql_bytes(n, dtype) + arena_bytes(*vectors)
+    if n <= tuning.on_chip_side and local_bytes <= device.local_bytes:
+        return _Plan(SYEV, Grid(batch, device.lanes, local_bytes), ON_CHIP, {}, {})
     return None
+
+
+def _plan_few(
+    device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int
+) -> _Plan | None:
+    """None unless local memory holds all that is needed."""
+    reduction = sytd2.plan(device._replace(cooperative=False), tuning, dtype, batch, n)
+    if reduction is None or reduction.spilled:
+        return None
+    (_, size, reducing), scalar, real = reduction.sharing.grid, dtype.itemsize, dtype.to_real()
+    room = block_room(SYEVD, device, tuning, real, n, size)
+    reals, scalars = (n, n, 1), (n * n, n, n * (n | 1))
+    local_bytes = arena_bytes(*(x * real.itemsize for x in reals), *(x * scalar for x in scalars))
+    local_bytes += max(reducing, room.local_bytes)
+    if local_bytes * -(-batch // device.multiprocessors) > device.local_bytes * tuning.few_waves:
+        return None
+    if local_bytes > device.local_bytes:
+        return None
+    arguments = {"ld": reduction.ld, "team": reduction.team, **room.arguments}
+    return _Plan(SYEVD, Grid(batch, size, local_bytes), FEW, {"COOPERATIVE": False}, arguments)
 
 
 def jacobi_sides(dtype: torch.dtype, tuning: Tuning = TUNING, on_intel: bool = False) -> list[int]:

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ... import portable
 from ...portable import Grid, Limits
-from ...portable.layout import arena_bytes, ceil_power, floor_power
-from .layout import ql_bytes, team_grid
+from ...portable.layout import ceil_power, floor_power
+from .layout import block_room, team_grid
 from .tuning import TUNING, Tuning
 
 STEBZ = portable.Kernel(__file__, "Stebz.cpp", "stebz")
@@ -53,34 +53,20 @@ class _Blocks(NamedTuple):
     grid: Grid
     nodes: int  # of a matrix
     width: int
-    leaves: int  # of a node
-    leaf_bytes: int
-    lanes: int
+    arguments: dict[str, int]
 
 
 @lru_cache(maxsize=512)
 def _blocks(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int) -> _Blocks:
     """The widest nodes, up to ``block_side``, that local memory holds."""
-    real, nodes = dtype.itemsize, ceil_power(-(-n // tuning.block_side))
+    nodes = ceil_power(-(-n // tuning.block_side))
     while True:
-        width = -(-n // nodes)
-        leaves = max(ceil_power(-(-width // tuning.leaf_side)), 2)
-        leaf = -(-width // leaves)
-        padded, leaf_bytes = leaf * leaves, ql_bytes(leaf, dtype)
-        crowded = batch * nodes > device.multiprocessors
-        size = device.group_for(padded * (tuning.crowded_lanes if crowded else tuning.block_lanes))
-        reals = padded, padded + 1, padded**2 // 2, padded**2 // 2, size // device.lanes
-        merges = arena_bytes(
-            padded * (padded + 1) * real,
-            padded * BLOCKS.constant("kRealArrays") * real,
-            padded * BLOCKS.constant("kIntArrays") * torch.int32.itemsize,
-        )
-        local_bytes = arena_bytes(*(x * real for x in reals))
-        local_bytes += max(merges, min(size // device.lanes, leaves) * leaf_bytes)
-        if local_bytes <= device.local_bytes or width <= 2:
-            lanes = min(floor_power(size // padded), device.lanes)
+        width, crowded = -(-n // nodes), batch * nodes > device.multiprocessors
+        size = device.group_for(width * (tuning.crowded_lanes if crowded else tuning.idle_lanes))
+        room = block_room(BLOCKS, device, tuning, dtype, width, size)
+        if room.local_bytes <= device.local_bytes or width <= 2:
             return _Blocks(
-                Grid(batch * nodes, size, local_bytes), nodes, width, leaves, leaf_bytes, lanes
+                Grid(batch * nodes, size, room.local_bytes), nodes, width, room.arguments
             )
         nodes *= 2
 
@@ -92,7 +78,7 @@ def stedc(
     lowest ``count``."""
     batch, n = t.d.shape
     device = portable.limits(t.d.device)
-    grid, nodes, width, leaves, leaf_bytes, lanes = _blocks(device, tuning, t.d.dtype, batch, n)
+    grid, nodes, width, arguments = _blocks(device, tuning, t.d.dtype, batch, n)
     values, vectors = torch.empty_like(t.d), t.d.new_empty((batch * nodes, width, width))
     BLOCKS.on(t.d)(
         grid,
@@ -104,9 +90,7 @@ def stedc(
         n=n,
         nodes=nodes,
         width=width,
-        leaves=leaves,
-        leaf_bytes=leaf_bytes,
-        lanes=lanes,
+        **arguments,
     )
     while nodes > 1:
         nodes, width = nodes // 2, width * 2

@@ -13,18 +13,14 @@ class Tuning:
     # QL is a chain of about n² rotations, which beyond this side takes longer than the launches of
     # divide and conquer.
     on_chip_side: int = 48
-    idle_on_chip_side: int = 32
     leaf_side: int = 8
     block_side: int = 64
-    block_lanes: int = 8
+    idle_lanes: int = 8
     crowded_lanes: int = 2
-    # Fewer matrices for each multiprocessor leave most of a GPU waiting for that chain, so beyond a
-    # leaf they are divided.
-    on_chip_matrices: int = 8
     # Up to so many for each multiprocessor, a work-group's Jacobi method ends before that chain
     # does. Beyond this side it no longer would on clustered spectra, which take twice the sweeps.
     few_matrices: int = 4
-    few_side: int = 32
+    few_waves: int = 1
     # Of the kernels in which no work-item waits for another sub-group's.
     group_size: int = 128
     # Work-items that keep a multiprocessor busy, over all its work-groups.

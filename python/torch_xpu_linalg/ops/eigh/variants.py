@@ -17,7 +17,8 @@ def every(device: Device, dtype: torch.dtype) -> Iterator[Variant | Job]:
     yield from of_qr.every(device, dtype)
     for side in syevd.jacobi_sides(dtype):
         yield job(syevd.JACOBI, device, dtype, SIZE=side)
-    yield from (job(kernel, device, dtype) for kernel in (syevd.SYEVJ, syevd.SYEV))
+    yield job(syevd.SYEVD, device, dtype, COOPERATIVE=False)
+    yield job(syevd.SYEV, device, dtype)
     yield from of_reduction(device, dtype)
     yield from of_tridiagonal(device, dtype.to_real())
 

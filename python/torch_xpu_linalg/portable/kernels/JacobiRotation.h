@@ -1,4 +1,4 @@
-// Plane rotations for the Jacobi methods, and an order in which many of them act at once.
+// Plane rotations for the Jacobi methods.
 //
 // A rotation J = [c s; −s̄ c] in the plane (p, q) makes a_pq zero in JᴴAJ. With h = (a_qq − a_pp) /
 // 2, its tangent t = s / c = a_pq / (h ± √(h² + |a_pq|²)) takes the sign that makes |t| ≤ 1, and
@@ -28,38 +28,5 @@ struct JacobiRotation {
     const Scalar first = x * c - conj(s) * y;
     y = y * c + s * x;
     x = first;
-  }
-  // [x; y] ← Jᴴ·[x; y]
-  INLINE void from_left(Scalar& x, Scalar& y) const {
-    JacobiRotation{c, conj(s)}.from_right(x, y);
-  }
-};
-
-// The rotation for an entry that is not settled. It also updates the two on the diagonal.
-INLINE JacobiRotation annihilate(Real& pp, Real& qq, Scalar pq) {
-  const Real h = (qq - pp) / 2;
-  const Scalar t = quick_quotient(pq, h + sycl::copysign(quick_root(h * h + abs2(pq)), h));
-  const Real move = real(conj(t) * pq);
-  pp -= move;
-  qq += move;
-  return JacobiRotation::of_tangent(t);
-}
-
-// A round-robin tournament: the pairs of a round have no index in common, and in `rounds` rounds
-// each index faces every other. With an odd n, pair 0 has the index n, which does not exist.
-struct Tournament {
-  int rounds, pairs;
-
-  explicit Tournament(int n) : rounds((n - 1) | 1), pairs((n + 1) / 2) {}
-
-  struct Pair {
-    int p, q;
-  };
-  // All indices but the last stand in a circle, which turns by one in each round.
-  Pair pair(int round, int index) const {
-    const int ahead = round + index, behind = round - index;
-    return {
-        index == 0 ? rounds : ahead - (ahead < rounds ? 0 : rounds),
-        behind + (behind < 0 ? rounds : 0)};
   }
 };

@@ -64,8 +64,9 @@ struct Scaling {
     factor = power_of_two(-least(exponent, -kLowest));
     unit = largest < Format<Real>::kLargest ? 1 / factor : not_a_number();
   }
-  Scalar operator()(Scalar x) const {
-    return unit > 0 ? x * factor : Scalar(Real(0));
+  template <typename T>
+  T operator()(T x) const {
+    return unit > 0 ? x * factor : T(Real(0));
   }
 
   static constexpr int kLowest = 1 - Format<Real>::kMaxExponent;

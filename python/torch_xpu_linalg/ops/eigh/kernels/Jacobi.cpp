@@ -4,6 +4,16 @@
 #include "Hermitian.h"
 #include "JacobiRotation.h"
 
+// The rotation for an entry that is not settled. It also updates the two on the diagonal.
+INLINE JacobiRotation annihilate(Real& pp, Real& qq, Scalar pq) {
+  const Real h = (qq - pp) / 2;
+  const Scalar t = quick_quotient(pq, h + sycl::copysign(quick_root(h * h + abs2(pq)), h));
+  const Real move = real(conj(t) * pq);
+  pp -= move;
+  qq += move;
+  return JacobiRotation::of_tangent(t);
+}
+
 // Every index is a constant once the loops are unrolled. Rows from n on are zero.
 struct Matrix {
   Real diagonal[SIZE];

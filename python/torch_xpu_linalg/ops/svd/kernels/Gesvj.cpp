@@ -80,6 +80,25 @@ INLINE void rotate(const Crew& crew, Run* p, Run* q, int runs, Progress& progres
   }
 }
 
+// A round-robin tournament: the pairs of a round have no index in common, and in `rounds` rounds
+// each index faces every other. With an odd n, pair 0 has the index n, which does not exist.
+struct Tournament {
+  int rounds, pairs;
+
+  explicit Tournament(int n) : rounds((n - 1) | 1), pairs((n + 1) / 2) {}
+
+  struct Pair {
+    int p, q;
+  };
+  // All indices but the last stand in a circle, which turns by one in each round.
+  Pair pair(int round, int index) const {
+    const int ahead = round + index, behind = round - index;
+    return {
+        index == 0 ? rounds : ahead - (ahead < rounds ? 0 : rounds),
+        behind + (behind < 0 ? rounds : 0)};
+  }
+};
+
 // Returns whether it converged.
 INLINE bool orthogonalise(const Columns& x) {
   const Crew& crew = x.crew;
