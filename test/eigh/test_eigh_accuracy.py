@@ -50,7 +50,7 @@ def test_gate(device, n, dtype, regime):
 # Which of these serves a call depends on its batch, beside the device's multiprocessors.
 TO_REACH = {
     "tiny": TUNING,
-    "few": replace(TUNING, few_matrices=sys.maxsize, few_waves=sys.maxsize),
+    "few": replace(TUNING, few_matrices=sys.maxsize),
     "on_chip": replace(TUNING, few_matrices=0, on_chip_side=64),
     "resident": replace(TUNING, few_matrices=0, on_chip_side=0),
 }

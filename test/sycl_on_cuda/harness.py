@@ -124,6 +124,8 @@ def within_intels_limits():
     with (
         patch.object(nvrtc, "limits", lambda device: limits),
         patch.object(portable, "product", torch.matmul),
-        patch.object(householder, "ormqr", lambda a, tau, c, adjoint: a.ormqr(tau, c, True, adjoint)),
+        patch.object(
+            householder, "ormqr", lambda a, tau, c, adjoint: a.ormqr(tau, c, True, adjoint)
+        ),
     ):
         yield

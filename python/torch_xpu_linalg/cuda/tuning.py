@@ -43,7 +43,7 @@ class Tuning:
     gram_tile: int = 2048  # the numbers of V in one step of Vᵀ·V
 
     # When finished reflectors are applied in groups.
-    group_rows: int = 512
+    group_rows: int = 256
     group_cols: int = 96
     group_latency_rows: int = 8192  # of a batch, up to which fewer launches pay for any columns
     # One launch is faster still if programs fill the device, each with short columns of its own.

@@ -97,7 +97,8 @@ def _plan_few(
     device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int
 ) -> _Plan | None:
     """None unless local memory holds all that is needed."""
-    reduction = sytd2.plan(device._replace(cooperative=False), tuning, dtype, batch, n)
+    alone, items = device._replace(cooperative=False), tuning.few_lanes * n
+    reduction = sytd2.plan(alone, tuning, dtype, batch, n, items)
     if reduction is None or reduction.spilled:
         return None
     (_, size, reducing), scalar, real = reduction.sharing.grid, dtype.itemsize, dtype.to_real()
@@ -105,9 +106,8 @@ def _plan_few(
     reals, scalars = (n, n, 1), (n * n, n, n * (n | 1))
     local_bytes = arena_bytes(*(x * real.itemsize for x in reals), *(x * scalar for x in scalars))
     local_bytes += max(reducing, room.local_bytes)
-    if local_bytes * -(-batch // device.multiprocessors) > device.local_bytes * tuning.few_waves:
-        return None
-    if local_bytes > device.local_bytes:
+    at_once = -(-batch // device.multiprocessors) if device.is_gpu else 1
+    if at_once * local_bytes > device.local_bytes:
         return None
     arguments = {"ld": reduction.ld, "team": reduction.team, **room.arguments}
     return _Plan(SYEVD, Grid(batch, size, local_bytes), FEW, {"COOPERATIVE": False}, arguments)

@@ -27,7 +27,9 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int) -> Plan | None:
+def plan(
+    device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int, least_items: int = 0
+) -> Plan | None:
     """None unless one work-group holds most of a matrix, or cooperating ones most of the batch."""
     matrix, runs = n * n * dtype.itemsize, runs_for(n, dtype.itemsize)
     groups = 1
@@ -37,7 +39,7 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     owned, real = -(-n // groups), dtype.to_real().itemsize
     idle = (batch * groups <= device.multiprocessors) * tuning.idle_items
     size = device.group_for(
-        min(max(owned * runs // tuning.runs_per_item, n, idle), tuning.busy_items)
+        min(max(owned * runs // tuning.runs_per_item, n, idle, least_items), tuning.busy_items)
     )
     team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
     team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads vectors

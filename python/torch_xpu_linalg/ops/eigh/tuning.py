@@ -1,4 +1,4 @@
-"""The eigensolver's thresholds. Those of its kernels come from a cost model, not from a GPU."""
+"""The eigensolver's thresholds: for CUDA from sweeps on an H200. No Intel GPU has timed any."""
 
 from dataclasses import dataclass
 
@@ -12,30 +12,40 @@ class Tuning:
     intel_jacobi_sides: tuple[int, ...] = (4, 6)  # with 8, the A770 spills 5888 bytes a thread
     # QL is a chain of about n² rotations, which beyond this side takes longer than the launches of
     # divide and conquer.
-    on_chip_side: int = 48
-    leaf_side: int = 8
-    block_side: int = 64
-    idle_lanes: int = 8
-    crowded_lanes: int = 2
-    # Up to so many for each multiprocessor, a work-group's Jacobi method ends before that chain
-    # does. Beyond this side it no longer would on clustered spectra, which take twice the sweeps.
+    on_chip_side: int = 32
+    # Up to so many matrices for each multiprocessor, a work-group's divide and conquer ends before
+    # that chain does, if local memory holds them at once. It has so many lanes for each row.
     few_matrices: int = 4
-    few_waves: int = 1
+    few_lanes: int = 4
     # Of the kernels in which no work-item waits for another sub-group's.
     group_size: int = 128
     # Work-items that keep a multiprocessor busy, over all its work-groups.
     busy_items: int = 512
+    # The same for bisection, where a team's lanes find only the logarithm of their number in bits.
+    bisecting_items: int = 256
+
+    # Divide and conquer: the rows of a leaf, and of a block that one work-group solves. That has so
+    # many lanes for each row if it has its multiprocessor to itself, and if not.
+    leaf_side: int = 8
+    block_side: int = 64
+    idle_lanes: int = 8
+    crowded_lanes: int = 2
+
     # The most local memory of a work-group that keeps its columns there through the reduction.
     resident_bytes: int = 1 << 20
-    # Work-groups that must share such a matrix meet once in a step however many they are. With so
-    # many bytes each, their pass over the columns takes a fraction of that meeting.
-    resident_share_bytes: int = 16 << 10
+    # Up to so many bytes, one such work-group is faster than cooperating ones. They get at least the
+    # second each.
     lone_bytes: int = 160 << 10
+    resident_share_bytes: int = 16 << 10
+    # The part of the columns that must be on chip, for the traffic of the rest to cost less than the
+    # blocked reduction does. That is slow on one matrix, for which it meets twice in a step.
     least_kept: float = 0.7
     least_kept_of_one: float = 0.3
+    # The runs of a pass for each work-item, since every further sub-group repeats a step's scalar
+    # work. A work-group that has its multiprocessor to itself is not made smaller than the second.
     runs_per_item: int = 16
     idle_items: int = 256
-    bisecting_items: int = 256
+
     # Work-groups of the blocked reduction on a multiprocessor: one reads while another forms its
     # reflector.
     resident_groups: int = 2

@@ -48,9 +48,8 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     shares = -(-matrix // share) if matrix > lone else 1
     groups = max(min(device.multiprocessors // batch, shares, n), 1)
     cooperative, owned = groups > 1 and device.cooperative, -(-n // groups)
-    size = device.group_for(
-        min(max(owned * runs // tuning.runs_per_item, n // 2, 128), tuning.busy_items)
-    )
+    items = max(owned * runs // tuning.runs_per_item, n // tuning.rows_per_item, tuning.least_items)
+    size = device.group_for(min(items, tuning.busy_items))
     most_terms = tuning.polled_terms if cooperative else tuning.terms_bytes // (n * scalar)
     gathered = 0
     if groups > max(most_terms, 1):
@@ -67,7 +66,7 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     local += mail_on_chip * mail
     room = max(device.local_bytes - local, 0) if groups == 1 or cooperative else 0
 
-    team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
+    team = max(floor_power(size // owned), floor_power(runs // tuning.runs_per_lane))
     splits = min(floor_power(size // runs), floor_power(owned // 2), device.lanes)
     if owned * ld_in_runs(runs, team) * RUN_BYTES > room:
         team = max(team, tuning.sector_lanes)

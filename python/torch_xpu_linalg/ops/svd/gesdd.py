@@ -40,12 +40,14 @@ def _not_wide(a: Tensor, wanted: Wanted, tuning: Tuning) -> tuple[Factors, Regim
     layout = gesvj.plan(device, tuning, a.dtype, *a.shape, wanted)
     if layout is not None:
         return gesvj.gesvj(a, wanted, layout)
-    if a.shape[1] > a.shape[2]:
-        by_qr = _full_by_qr if wanted.vectors and wanted.full else _reduced_by_qr
-        return by_qr(a, wanted, tuning), TALL
+    _, m, n = a.shape
+    completes = wanted.vectors and wanted.full and m > n
     widens = device.fast_double if tuning.by_gram is None else tuning.by_gram
-    if widens and a.dtype.to_real() == torch.float32:
+    widens &= a.dtype.to_real() == torch.float32
+    if widens and m <= tuning.gram_aspect * n and not completes:
         return by_gram(a, wanted), GRAM
+    if m > n:
+        return (_full_by_qr if completes else _reduced_by_qr)(a, wanted, tuning), TALL
     return _by_bidiagonal(a, wanted, tuning)
 
 

@@ -36,8 +36,7 @@ def plan(
     """For m ≥ n. None if the matrix is too large."""
     if n > tuning.jacobi_side or m > tuning.jacobi_rows:
         return None
-    few = device.is_gpu and batch <= device.multiprocessors
-    if few and n * n * dtype.itemsize > tuning.few_jacobi_bytes:
+    if n * n * dtype.itemsize > tuning.jacobi_bytes:
         return None
     u_cols = wanted.vectors * (m if wanted.full else n)
     cols, pairs = max(n, u_cols), ceil_power(max(n // 2, 1))

@@ -24,8 +24,8 @@ GRAM = Regime("gram", "eigenvectors of the Gram matrix in double precision, then
 
 
 def by_gram(a: Tensor, wanted: Wanted) -> Factors:
-    """For square matrices of float32 or complex64, whose squares cannot leave float64's range."""
-    n, real = a.shape[1], a.dtype.to_real()
+    """The reduced SVD, for m ≥ n. No square of float32 or complex64 can leave float64's range."""
+    (_, m, n), real = a.shape, a.dtype.to_real()
     (tridiagonal, packed, tau), _ = tridiagonalise(_negated_gram(a), False, wanted.vectors)
     if packed is None:
         values = stebz(tridiagonal).abs_().sqrt_().to(real)  # noise has either sign
@@ -50,9 +50,9 @@ def by_gram(a: Tensor, wanted: Wanted) -> Factors:
     q.mul_(torch.ones_like(diagonal).copysign_(diagonal).unsqueeze(1))
     values, order = (diagonal.abs() * size).to(real).sort(descending=True, stable=True)
     del r, diagonal
-    order = order.unsqueeze(1).expand_as(a)
-    u = torch.gather(q, 2, order, out=blank(a, n, n, wanted.u_by_rows))
-    vh = torch.gather(v.mH, 1, order.mT, out=blank(a, n, n, wanted.vh_by_rows))
+    order = order.unsqueeze(1)
+    u = torch.gather(q, 2, order.expand_as(q), out=blank(a, m, n, wanted.u_by_rows))
+    vh = torch.gather(v.mH, 1, order.expand_as(v).mT, out=blank(a, n, n, wanted.vh_by_rows))
     return Factors(u, values, vh)
 
 

@@ -1,4 +1,4 @@
-"""The SVD's thresholds. All are reasoned from a cost model; none is measured on a GPU."""
+"""The SVD's thresholds. Those for CUDA are from sweeps on an H200; no Intel GPU has timed any."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,11 @@ class Tuning:
     jacobi_side: int = 64
     # With more rows, its two QR factorisations outweigh the launches of one blocked QR before it.
     jacobi_rows: int = 128
-    # Of a square. Beyond, one multiprocessor's sweeps outlast those launches while the rest idle.
-    few_jacobi_bytes: int = 32 << 10
+    # Of the square: 64×64 in complex128 takes twice as long by Jacobi, alone or in a batch.
+    jacobi_bytes: int = 40 << 10
     # Work-items that keep a multiprocessor busy, over all its work-groups.
     busy_items: int = 512
-    # The rows of a column for each lane of its team. Under the first, shuffles cost more than they
+    # The runs of a column for each lane of its team. Under the first, shuffles cost more than they
     # save. Over the second, the roundings of a sum of equal terms add up to several eps.
     least_runs: int = 2
     most_runs: int = 16
@@ -22,20 +22,29 @@ class Tuning:
     # Whether larger matrices in single precision go by their Gram matrix in double precision. By
     # default, wherever that is fast.
     by_gram: bool | None = None
+    # The rows for each column up to which its passes over A cost less than a QR before them.
+    gram_aspect: int = 4
 
-    # The bytes of columns that a work-group updates in the time of a meeting: a barrier, or where
-    # work-groups cannot wait for each other, a launch. No share of a matrix is made smaller.
-    share_bytes: int = 16 << 10
+    # Up to so many bytes, bidiagonalisation is faster in one work-group than in cooperating ones.
     lone_bytes: int = 160 << 10
-    terms_per_lane: int = 32
-    polled_terms: int = 7
-    runs_per_item: int = 8
-    sector_rows: int = 4
+    # The least share of one of those. Where an exchange takes a launch, it is the second.
+    share_bytes: int = 16 << 10
     relaunched_share_bytes: int = 256 << 10
-    # And the bytes of all their terms that each reads in the time of a second meeting.
+    # The runs of a pass for each work-item, and the rows of a vector. Every further sub-group repeats
+    # a step's scalar work.
+    runs_per_item: int = 8
+    rows_per_item: int = 2
+    least_items: int = 128
+    # The most runs for each lane of a column's team.
+    runs_per_lane: int = 32
+    # The work-groups whose terms each adds for itself in the time of a second exchange: as many as
+    # one trip through the cache brings, or where that exchange is a launch, so many bytes.
+    polled_terms: int = 7
     terms_bytes: int = 192 << 10
-    # Lanes that read a whole sector of a column in global memory.
+    # The lanes that read a whole sector of a column in global memory, and the rows that fill one of
+    # the mail.
     sector_lanes: int = 8
+    sector_rows: int = 4
 
     # Of an input whose U and V share their launches. A larger one has no room for both at once.
     paired_bytes: int = 8 << 20

@@ -8,6 +8,7 @@
 // applies the sweep's rotations to its own rows of the eigenvectors.
 #pragma once
 
+#include "Quick.h"
 #include "Reflector.h"
 #include "Spectrum.h"
 
@@ -59,7 +60,8 @@ struct QlIteration {
 
   INLINE void chase(int top, int bottom) const {
     const Real h = (d(top + 1) - d(top)) / 2, square = abs2(e(top));
-    const Real shift = d(top) - square / (h + sycl::copysign(sycl::sqrt(h * h + square), h));
+    const Real shift =
+        d(top) - quick_quotient(square, h + sycl::copysign(quick_root(h * h + square), h));
     // `moved` is what the last rotation took from the diagonal entry `below`.
     Real below = d(bottom), above = d(bottom - 1), beside = e(bottom - 1);
     Real g = below - shift, moved = 0;

@@ -104,8 +104,8 @@ struct Chain {
   // Returns the eigenvalue that is set aside.
   Real join(Real d, Real z) {
     squares.add(z * z);
-    norm = sycl::sqrt(squares.total);
-    const Real move = (d - pole) * (z * z / squares.total);
+    norm = quick_root(squares.total);
+    const Real move = (d - pole) * quick_quotient(z * z, squares.total);
     pole = least(pole + move, d);
     return d - move;
   }

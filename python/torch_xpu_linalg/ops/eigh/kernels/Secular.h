@@ -41,10 +41,11 @@ struct Secular {
   }
 
   // The root x in (0, 1) of c − behind / x + ahead / (1 − x), in the form that does not cancel.
+  // What leaves the range gives NaN, which the bracket rejects.
   static Real model_root(Real c, Real behind, Real ahead) {
     const Real b = c + behind + ahead;
-    const Real root = sycl::sqrt(abs2(c - behind + ahead) + 4 * behind * ahead);
-    return b > 0 ? 2 * behind / (b + root) : (b - root) / (2 * c);
+    const Real root = quick_root(abs2(c - behind + ahead) + 4 * behind * ahead);
+    return quick_quotient(b > 0 ? 2 * behind : b - root, b > 0 ? b + root : 2 * c);
   }
 
   // The one after pole `index`. All lanes of a sub-group must call; `wanted` says who has a root.
@@ -63,6 +64,7 @@ struct Secular {
       near = weights[index];
       far = last ? 0 : weights[index + 1];
     }
+    const Real per_gap = 1 / gap;
     Real mu = gap / 2, low = 0, high = mu;
     bool done = !wanted;
 #pragma unroll 1
@@ -85,15 +87,15 @@ struct Secular {
       Real behind = (sign > 0 ? left.slope : right.slope) * mu;
       Real ahead = (sign > 0 ? right.slope : left.slope) * rest;
       if (step == 0) {
-        behind = near / mu;
-        ahead = far / rest;
+        behind = near * (2 * per_gap);
+        ahead = far * (2 * per_gap);
         // The origin's term is no larger than all that balances it, which grows with μ.
-        low = least(near / (1 + (sign > 0 ? right.size : left.size)), mu) / 2;
+        low = least(near * quick_inverse(1 + (sign > 0 ? right.size : left.size)), mu) / 2;
       }
       low = g < 0 ? mu : low;
       high = g < 0 ? high : mu;
       const Real next =
-          gap * model_root(g + behind - ahead, behind * (mu / gap), ahead * (rest / gap));
+          gap * model_root(g + behind - ahead, behind * (mu * per_gap), ahead * (rest * per_gap));
       const bool inside = (next > low) & (next < high);
       done = (sycl::fabs(f) <= 2 * kEpsilon * (1 + left.size + right.size)) |
              (high - low <= 2 * kEpsilon * high) |

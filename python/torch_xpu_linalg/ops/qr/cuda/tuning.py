@@ -78,7 +78,7 @@ class QrTuning:
     panel_shapes: tuple[PanelShape, ...] = (
         PanelShape(64, 2, 2),
         PanelShape(128, 4, 2),
-        PanelShape(256, 4, 4),
+        PanelShape(256, 4, 2),
         PanelShape(512, 8, 4),
         PanelShape(1024, 8, 8),
     )
