@@ -25,6 +25,7 @@ explains the columns. Times are in milliseconds, and the dtype is float32 unless
 
 "Best peer" is the fastest other implementation that we have timed on an H100, in a separate run
 ([h100-peers.csv](../benchmarks/h100-peers.csv)). A "-" means stock, or that none was timed.
+For batches of `eigh`, JAX calls cuSOLVER's batched routine, as torch does from 2.12.
 The contest entry is the best public CUDA entry to GPU MODE's `qr_v2`. Its errors are 3e-4 to 1e-2.
 """
 HERE = Path(__file__).resolve().parent
@@ -32,7 +33,8 @@ HERE = Path(__file__).resolve().parent
 RUNS = {
     "h100-programs": "Whole programs on an H100",
     "h100": "QR on an H100",
-    "h100-plugin-alone": "Least squares, pivoted QR and derivatives on an H100",
+    "h100-eigh-svd": "Eigenvalues and the SVD on an H100",
+    "h100-plugin-alone": "Least squares, pivoted QR, derivatives and more on an H100",
     "h100-sycl": "The Intel half's kernels on an H100",
     "host-qr": "The Intel half's QR on a CPU",
     "host-fp8-nested": "FP8 and nested tensors on a CPU",

@@ -134,6 +134,17 @@ def test_panel_shared_by_programs(machine, rows, dtype):
     assert any(each.variant.cooperative for each in machine.launches)
 
 
+@pytest.mark.parametrize(("batch", "shared"), [(1, True), (2, False)])
+@pytest.mark.parametrize("dtype", [f64, slow(c128)], ids=name_of)
+def test_idle_multiprocessors_share_a_short_panel_in_double_precision(
+    machine, dtype, batch, shared
+):
+    machine.pretend(multiprocessors=8)
+    tune(machine, QrTuning, tiny_tiles=())
+    check_geqrf(machine, (batch, 170, 5), dtype)
+    assert any(each.variant.cooperative for each in machine.launches) == shared
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype"), [slow((2, 1101, 3), f64), ((2300, 5), c64)], ids=name_of
 )

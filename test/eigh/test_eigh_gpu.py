@@ -6,6 +6,9 @@ from spectra import assert_eigh_gate, hard, ours
 
 from support import ran_on, randn
 from support.streams import assert_follows_the_stream_and_never_waits, assert_replays_in_a_graph
+from torch_xpu_linalg.ops.eigh import sytd2
+from torch_xpu_linalg.ops.eigh.tuning import TUNING
+from torch_xpu_linalg.portable import limits
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
@@ -13,7 +16,7 @@ CUDA = torch.device("cuda")
 REGIMES = {
     "tiny": (999, 7),
     "few": (20, 31),
-    "on_chip": (2000, 43),
+    "on_chip": (2000, 27),
     "resident": (2, 1030),
     "streamed": (140, 361),
     "shared": (12, 1030),
@@ -40,6 +43,15 @@ def test_the_same_bits_within_the_gate(regime):
     assert_eigh_gate(a, *expected[:2])
     for _ in range(3):
         assert all(map(torch.equal, solved(a, regime), expected))
+
+
+@pytest.mark.parametrize(("batch", "n"), [(140, 261), (9, 1000), (1, 3001)])
+def test_resident_matrices_that_spill_from_local_memory(batch, n):
+    a = randn((batch, n, n)).cuda()
+    assert sytd2.plan(limits(a.device), TUNING, a.dtype, batch, n).spilled
+    expected = solved(a, "resident")
+    assert_eigh_gate(a[:2], *(x[:2] for x in expected[:2]))
+    assert all(map(torch.equal, solved(a, "resident"), expected))
 
 
 @regimes

@@ -7,11 +7,14 @@ from lockstep import Fault
 from support import in_lockstep
 from torch_xpu_linalg import portable
 from torch_xpu_linalg.portable import Grid
+from torch_xpu_linalg.portable.sharing import mailbox_bytes
 
 # Each line is a kernel, and they are compiled as one. There is a number for each work-item.
 BODIES = {
     "sound": "x = over_group(x, local, kSum) + from_lane(x, 3) + in_any_lane(i == 40);",
     "sound_wait": "out[i] = x; await_groups(count, 2); x = out[127 - i]; await_groups(count, 4);",
+    "sound_mail": "box.post(0, i, x); barrier(); box.collect<1>(0, 127 - i, 128, 128, take);",
+    "never_posted": "box.post(0, i, x); barrier(); box.collect<1>(2, i, 128, 128, take);",
     "unwritten": "x = local[item()];",
     "shuffle_or_barrier": "if (lane() == 0) { x = sub_group_in_group(); } barrier();",
     "two_shuffles": "if (lane() < 9) { x = from_lane(x, 0); } else { x = from_lane(x, 0); }",
@@ -30,11 +33,14 @@ BODIES = {
     "overwritten": "local[item()] = x; barrier(); x = local[63 - item()]; local[item()] = 0;",
     "groups_race": "out[i] = x; barrier(); x += out[127 - i];",
 }
-START = """#include "WorkGroup.h"
-KERNEL void broken(Real* out, int* count, int body, LocalMemory<Line> memory) {
+START = """#include "Mailbox.h"
+KERNEL void broken(Real* out, int* count, char* mail, int body, LocalMemory<Line> memory) {
   Real* local = Arena(memory[0].bytes).take<Real>(group_size());
   const int i = group_index() * group_size() + item();
   Real x = i;
+  Arena shared(mail);
+  const Mailbox<Real> box(shared, 128);
+  const auto take = [&](int, Real posted) { x = posted; };
 """
 GRID = Grid(2, 64, 256)
 
@@ -51,7 +57,8 @@ def run(tmp_path_factory):
         out, count = torch.zeros(128), torch.zeros(1, dtype=torch.int32)
         with in_lockstep():
             launch = kernel.on(out, COOPERATIVE=cooperative)
-            launch(grid, out=out, count=count, body=list(BODIES).index(name))
+            mail = torch.zeros(mailbox_bytes(128, 4, cooperative), dtype=torch.uint8)
+            launch(grid, out=out, count=count, mail=mail, body=list(BODIES).index(name))
         return out
 
     return call
@@ -62,6 +69,7 @@ def test_collectives_give_their_values(run):
     sums, fourths = x.view(2, 64).sum(1).repeat_interleave(64), x[3::32].repeat_interleave(32)
     assert torch.equal(run("sound"), sums + fourths + (x // 32 == 1))
     assert torch.equal(run("sound_wait"), x.flip(0))
+    assert torch.equal(run("sound_mail"), x.flip(0))
 
 
 def test_local_memory_starts_as_nan(run):
@@ -79,6 +87,7 @@ def test_local_memory_starts_as_nan(run):
         ("sources_differ", "work-items 0 and 2 pass 0 and 1"),
         ("no_such_lane", "reads from lane 32"),
         ("too_few_arrive", "waits for ever, at a counter that stays at 2"),
+        ("never_posted", "waits for ever"),
         ("after_local", "work-item 63 reaches outside.*byte 256 of local memory, which has 256"),
         ("before_local", "work-item 0 reaches outside.*byte -4 of local memory"),
         ("after_tensor", "work-group 1, work-item 63 reaches outside.*byte 512 of `out`"),

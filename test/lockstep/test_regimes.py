@@ -13,11 +13,13 @@ import torch
 from support import DTYPES, FAMILIES, assert_gate, in_lockstep, make, name_of, ran_on, randn
 from torch_xpu_linalg._core.measures import assert_matches, gate_of, widen
 from torch_xpu_linalg._core.sample import despite_hand_over, well_conditioned
+from torch_xpu_linalg.ops.eigh import sytd2
 from torch_xpu_linalg.ops.eigh.errors import eigh_errors, eigh_gate, hermitian
 from torch_xpu_linalg.ops.eigh.syevd import syevd
 from torch_xpu_linalg.ops.eigh.tuning import TUNING
 from torch_xpu_linalg.ops.lstsq.errors import optimality
 from torch_xpu_linalg.ops.pivoted import geqp3
+from torch_xpu_linalg.portable import limits
 
 ROOMY, SLOW = 227 << 10, pytest.mark.slow
 SOME = ("normal", "low_rank", "repeated_columns", "zero")
@@ -49,6 +51,7 @@ def batch_of(families, shape, dtype):
         ("on_chip", 33, ROOMY),
         ("resident", 67, ROOMY),
         ("resident", 67, "short"),  # in several work-groups
+        ("resident", 67, "spilling"),  # which keep some of their columns off chip
         ("streamed", 67, ROOMY),
         ("shared", 67, ROOMY),
         ("shared", 67, None),  # no room for the reflector
@@ -57,9 +60,15 @@ def batch_of(families, shape, dtype):
 def test_eigh(regime, n, local_bytes, dtype):
     a = hermitian(batch_of(FAMILIES if n < 64 else SOME, (n, n), dtype))
     given, tuning = after_poison(a), replace(TUNING, few_matrices=regime == "few")
-    if local_bytes == "short":
-        local_bytes = n * n * dtype.itemsize * 3 // 4
-        tuning = replace(TUNING, resident_share_bytes=1, busy_items=128, block_side=20)
+    if local_bytes in ("short", "spilling"):
+        spills = local_bytes == "spilling"
+        local_bytes = n * n * dtype.itemsize * (1 if spills else 3) // 4
+        tuning = replace(
+            TUNING, resident_share_bytes=1, least_kept=0, busy_items=128, block_side=20
+        )
+        with in_lockstep(3 * len(given), local_bytes):
+            plan = sytd2.plan(limits(a.device), tuning, dtype, len(given), n)
+        assert (plan.sharing.groups, plan.spilled > 0) == (3, spills)
     if regime == "streamed":
         tuning = replace(TUNING, resident_bytes=0)
     if regime == "shared":

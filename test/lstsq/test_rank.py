@@ -175,6 +175,17 @@ def test_rcond_is_honoured(lstsq, shape, driver):
         assert result.rank.tolist() == ([rank] * 2 if driver else [])
 
 
+def test_a_large_rcond_decides_each_tall_matrix_by_its_own_r(lstsq):
+    """No screen can pass a matrix at such an rcond, and one of full rank keeps its plain fit."""
+    u, _, vh = torch.linalg.svd(randn((2, 200, 4), f64), full_matrices=False)
+    values = torch.tensor([[1, 0.9, 0.8, 0.7], [1, 0.9, 0.8, 1e-6]], dtype=f64)
+    a, b = (u * values[:, None]) @ vh, randn((2, 200, 2), f64, seed=1)
+    result = lstsq(a, b, 0.1, driver="gelsy")
+    assert result.rank.tolist() == [4, 3]
+    assert_least_norm(result, a, b, rtol=0.1, factor=1e11)
+    assert torch.equal(result.solution[0], lstsq(a, b, 0.0, driver="gels").solution[0])
+
+
 @pytest.mark.covering
 @pytest.mark.parametrize("dtype", [f64, c128], ids=name_of)
 @pytest.mark.parametrize("family", ["nearly_singular", "kahan"])

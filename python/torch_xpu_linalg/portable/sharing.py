@@ -35,7 +35,10 @@ class Sharing(NamedTuple):
         return self.groups == 1 or self.cooperative
 
     def launcher(self, kernel: Kernel, a: Tensor, **choices: int) -> Callable[..., None]:
-        """For a batch, with its ``groups``, ``workspace`` and ``workspace_bytes``."""
+        """For a batch, with its ``groups``, ``workspace`` and ``workspace_bytes``.
+
+        Counters and mail lie in the workspace, so a cooperative launch gets it as zeros.
+        """
         workspace = None
         if self.workspace_bytes:
             blank = a.new_zeros if self.cooperative else a.new_empty
@@ -50,6 +53,7 @@ class Sharing(NamedTuple):
 
 
 def mailbox_bytes(places: int, value_bytes: int, cooperative: bool) -> int:
+    """Two sets of places. Stamps double the size of a value."""
     return arena_bytes(2 * places * value_bytes * (2 if cooperative else 1))
 
 

@@ -14,7 +14,7 @@ from ...portable.sharing import Sharing, mailbox_bytes, planned
 from .sytrd import Reduced
 from .tuning import Tuning
 
-RESIDENT = Regime("resident", "tridiagonalisation in the local memory of one work-group or several")
+RESIDENT = Regime("resident", "unblocked tridiagonalisation, mostly in local memory")
 
 KERNEL = portable.Kernel(__file__, "Sytd2.cpp", "sytd2")
 
@@ -38,16 +38,14 @@ def plan(
         groups = max(min(device.multiprocessors // batch, shares, n), 1)
     owned, real = -(-n // groups), dtype.to_real().itemsize
     idle = (batch * groups <= device.multiprocessors) * tuning.idle_items
-    size = device.group_for(
-        min(max(owned * runs // tuning.runs_per_item, n, idle, least_items), tuning.busy_items)
-    )
+    items = max(owned * runs // tuning.runs_per_item, n, idle, least_items)
+    size = device.group_for(min(items, tuning.busy_items))
     team = max(floor_power(size // owned), floor_power(runs // tuning.terms_per_lane))
     team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads vectors
     ld = ld_in_runs(runs, team)
 
-    mail = mailbox_bytes(n, 2 * dtype.itemsize, groups > 1) + mailbox_bytes(
-        groups, real, groups > 1
-    )
+    mail = mailbox_bytes(n, 2 * dtype.itemsize, groups > 1)
+    mail += mailbox_bytes(groups, real, groups > 1)
     local = arena_bytes(2 * size // device.lanes * real, 3 * runs * RUN_BYTES, 2 * dtype.itemsize)
     local, workspace = (local + mail, 0) if groups == 1 else (local, mail)
     column = ld * RUN_BYTES

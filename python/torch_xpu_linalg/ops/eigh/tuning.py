@@ -33,12 +33,12 @@ class Tuning:
 
     # The most local memory of a work-group that keeps its columns there through the reduction.
     resident_bytes: int = 1 << 20
-    # Up to so many bytes, one such work-group is faster than cooperating ones. They get at least the
-    # second each.
+    # Up to so many bytes, one such work-group is faster than cooperating ones. They get at least
+    # the second each.
     lone_bytes: int = 160 << 10
     resident_share_bytes: int = 16 << 10
-    # The part of the columns that must be on chip, for the traffic of the rest to cost less than the
-    # blocked reduction does. That is slow on one matrix, for which it meets twice in a step.
+    # The part of the columns that must be on chip, for the traffic of the rest to cost less than
+    # the blocked reduction. That is slow on one matrix, for which it meets twice in a step.
     least_kept: float = 0.7
     least_kept_of_one: float = 0.3
     # The runs of a pass for each work-item, since every further sub-group repeats a step's scalar
@@ -64,7 +64,7 @@ class Tuning:
     # whose workspace is 4 GiB for 16,384 3×3 matrices, and which fails from about 65,000.
     huge_batch: int = 1 << 15
     # Before torch 2.12 it loops over larger matrices, at 0.8 ms each for 64 rows and 11 ms for 1024
-    # on an H100. For a batch of 16 the model gives us a sixth of that or less.
+    # on an H100. A batch of 16 should then be ours even where double precision is slow.
     looped_batch: int = 16
     looped_side: int = 1024
 

@@ -30,8 +30,8 @@ class Tuning:
     # The least share of one of those. Where an exchange takes a launch, it is the second.
     share_bytes: int = 16 << 10
     relaunched_share_bytes: int = 256 << 10
-    # The runs of a pass for each work-item, and the rows of a vector. Every further sub-group repeats
-    # a step's scalar work.
+    # The runs of a pass for each work-item, and the rows of a vector. Every further sub-group
+    # repeats a step's scalar work.
     runs_per_item: int = 8
     rows_per_item: int = 2
     least_items: int = 128
