@@ -10,7 +10,7 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import arena_bytes, floor_power
+from ...portable.layout import RUN_BYTES, arena_bytes, floor_power, runs_for
 from ...portable.sharing import Sharing, planned
 
 ON_CHIP = Regime("on_chip", "pivoted: each matrix in local memory")
@@ -30,6 +30,8 @@ class Tuning:
     runs_per_lane: int = 4
     # Lanes that read a whole cache line of a column in global memory.
     line_lanes: int = 8
+    # The fewest columns of a work-group that shares a matrix, for each reflector of its block.
+    columns_per_reflector: int = 4
     # The bytes of a matrix from which sharing it outweighs an exchange in each step: a barrier,
     # or where work-groups cannot wait for each other, a launch.
     shared_bytes: int = 256 << 10
@@ -52,53 +54,57 @@ class Plan(NamedTuple):
     on_chip: int  # the kernel's ON_CHIP
     team: int
     ld: int
+    kept: int  # of a work-group's columns, in local memory
 
 
 @lru_cache(maxsize=512)
 def plan(
     device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, m: int, n: int, steps: int
 ) -> Plan:
-    block_columns, run_bytes, candidate_bytes = map(
-        KERNEL.constant, ("kStreamedBlock", "kRunBytes", "kCandidateBytes")
-    )
-    runs = -(-m * dtype.itemsize // run_bytes)
-    state = arena_bytes(block_columns * dtype.itemsize + 4 * dtype.to_real().itemsize)
+    block_columns, candidate_bytes = map(KERNEL.constant, ("kStreamedBlock", "kCandidateBytes"))
+    runs, index = runs_for(m, dtype.itemsize), torch.int32.itemsize
     small = arena_bytes(
         device.group_size // device.lanes * candidate_bytes, block_columns * dtype.itemsize
     )
     widest_team = min(floor_power(runs // tuning.runs_per_lane), device.lanes)
 
-    def sizes(ld: int) -> tuple[int, int]:
-        """The bytes of the columns with their states, and of a block of reflectors."""
-        column = ld * run_bytes
-        return arena_bytes(n * column, n * state, n * 4), min(steps, block_columns) * column
+    def sizes(ld: int, block: int) -> tuple[int, int]:
+        """The bytes of a column with its state, and of a block of reflectors."""
+        state = arena_bytes(block * dtype.itemsize + 4 * dtype.to_real().itemsize + 2 * index)
+        return ld * RUN_BYTES + state, min(steps, block) * ld * RUN_BYTES
 
     # With an odd number of runs between them, neighbouring columns lie in different banks.
-    local_bytes = small + sum(sizes(runs | 1))
+    slot, block = sizes(runs | 1, 1)
+    local_bytes = small + n * slot + block
     if local_bytes <= device.local_bytes:
         resident = min(device.local_bytes // local_bytes, -(-batch // device.multiprocessors))
         size = device.group_for(min(floor_power(tuning.busy_items // resident), n * widest_team))
         team = min(floor_power(size // n), widest_team)
         alone = Sharing.of(device, Grid(batch, size, local_bytes), 1, 0)
-        return Plan(ON_CHIP, alone, 2, team, runs | 1)
+        return Plan(ON_CHIP, alone, 2, team, runs | 1, n)
 
     ld = runs + runs % 2 if runs > 1 else 1  # whole sectors
-    columns, block = sizes(ld)
+    slot, block = sizes(ld, block_columns)
     size, groups = device.group_for(n * widest_team), 1
-    if columns >= (tuning.shared_bytes if device.cooperative else tuning.relaunched_bytes):
-        # A work-group needs several columns for each of its block, or it is mostly overhead.
-        useful = min(-(-n * widest_team // size), n // (4 * block_columns))
+    if n * slot >= (tuning.shared_bytes if device.cooperative else tuning.relaunched_bytes):
+        useful = min(
+            -(-n * widest_team // size), n // (tuning.columns_per_reflector * block_columns)
+        )
         groups = max(min(device.multiprocessors // batch, useful), 1)
+    owned = -(-n // groups)
     # A team reads whole cache lines of a long column, and whole sectors of a short one.
     least_team = min(tuning.line_lanes, max(floor_power(runs // tuning.line_lanes), 2))
-    team = max(min(floor_power(groups * size // n), widest_team), least_team)
+    team = max(min(floor_power(size // owned), widest_team), least_team)
     # Local memory does not outlast a launch.
     on_chip = small + block <= device.local_bytes and (groups == 1 or device.cooperative)
-    workspace = columns + (not on_chip) * groups * block + 2 * groups * candidate_bytes
-    workspace += KERNEL.constant("kMeetingBytes")
-    regime = STREAMED if groups == 1 else SHARED
-    grid = Grid(batch * groups, size, small + on_chip * block)
-    return Plan(regime, Sharing.of(device, grid, groups, workspace), int(on_chip), team, ld)
+    kept = on_chip * min((device.local_bytes - small - block) // slot, owned)
+    workspace = KERNEL.constant("kMeetingBytes") + groups * (owned - kept) * slot
+    workspace += (not on_chip) * groups * block
+    if groups > 1:
+        workspace += arena_bytes(2 * groups * candidate_bytes, groups * index, 2 * groups * slot)
+    grid = Grid(batch * groups, size, small + on_chip * block + kept * slot)
+    sharing = Sharing.of(device, grid, groups, workspace)
+    return Plan(STREAMED if groups == 1 else SHARED, sharing, int(on_chip), team, ld, kept)
 
 
 def geqp3(
@@ -127,6 +133,7 @@ def geqp3(
             n=n,
             steps=steps,
             ld=layout.ld,
+            kept=layout.kept,
             team=layout.team,
             first_phase=first,
             end_phase=first + phases,

@@ -12,10 +12,11 @@
 // With `noise` > 0, a remainder under `noise` times its column's norm is set to zero, so that R's
 // non-zero diagonal gives the rank whatever the units of the columns. See `Column::floor`.
 //
-// A team of lanes owns a column for a step; columns stay where they are, and `order` is permuted.
-// Several work-groups may share a matrix. Each then forms every reflector for itself, so a step
-// ends in one exchange, of their best candidates: through a barrier if the launch is COOPERATIVE,
-// or else by ending the launch.
+// Several work-groups may share a matrix, and then own every so-manyth column. Each keeps its
+// remaining columns in its first slots, which are those in local memory: the last moves into the
+// slot that a pivot leaves. Each forms every reflector for itself, so a step ends in one exchange,
+// of their best candidates with a copy of those columns: through a barrier if the launch is
+// COOPERATIVE, or else by ending the launch.
 
 #include "Meetings.h"
 #include "Reflector.h"
@@ -44,58 +45,86 @@ struct alignas(16) Column {
   // pivot's direction is uncertain by its floor over its remainder, and so is our part along it.
   Real floor;
   Real unscale;
+  int index, position; // in A, and in the order that LAPACK's swaps would give
 };
+inline constexpr int kStateRuns = sizeof(Column) / kRunBytes;
 
 struct Candidate {
   Real norm;
-  int position, column;
+  int position;
+  int slot; // times the work-groups, plus its own's rank
 };
 // The room that the host leaves for one.
 inline constexpr int kCandidateBytes = 16;
 static_assert(sizeof(Candidate) <= kCandidateBytes);
 
+inline constexpr Candidate kNoCandidate{-1, 0, 0};
+
 inline Candidate from_partner(Candidate x, int distance) {
   return {
       from_partner(x.norm, distance), sycl::permute_group_by_xor(sub_group(), x.position, distance),
-      sycl::permute_group_by_xor(sub_group(), x.column, distance)};
+      sycl::permute_group_by_xor(sub_group(), x.slot, distance)};
 }
 
 inline constexpr auto kBetter = [](Candidate a, Candidate b) INLINED {
   const bool first = (a.norm > b.norm) | ((a.norm == b.norm) & (a.position < b.position));
   return Candidate{
-      first ? a.norm : b.norm, first ? a.position : b.position, first ? a.column : b.column};
+      first ? a.norm : b.norm, first ? a.position : b.position, first ? a.slot : b.slot};
 };
 
-inline Candidate candidate(const Column& state, int position, int column) {
-  return {magnitude(sycl::sqrt(state.squares) * state.unscale), position, column};
-}
+struct Slot {
+  Run* entries; // scaled
+  Column* state;
+
+  Run& part_of_state(int run) const {
+    return reinterpret_cast<Run*>(state)[run];
+  }
+};
+
+struct Slots {
+  Slot first;
+  int ld; // in runs
+
+  Slots() = default;
+  Slots(Arena& arena, int64_t count, int ld)
+      : first{arena.take<Run>(count * ld), arena.take<Column>(count)}, ld(ld) {}
+
+  template <typename Index>
+  Slot operator[](Index i) const {
+    return {first.entries + i * ld, first.state + i};
+  }
+};
+
+// Where a step's results go. All are null but in the one work-group that writes them.
+struct Results {
+  Scalar *r, *packed; // its columns of those; `packed` may be null anyway
+  int64_t* index;
+};
 
 // One work-group's view of one matrix.
 struct Factorisation {
-  int m, n, steps;
-  int ld;                // in runs
+  int m, steps;
+  int ld; // in runs
+  int groups, rank;
+  int kept, live;        // of its slots: those in local memory, and those in use
   int team, member;      // the lanes of a team, and this one's place in it
   int place;             // of the team in its sub-group
-  int first_team, teams; // of this sub-group, and of all that share the matrix
-  Run* columns;          // n of them, scaled
-  Column* states;        // by column
-  int* order;            // the column at each position
-  Run* block;            // V, with its ones and zeros, from the block's first row down
-  Scalar* products;      // vᴴV
+  int first_team, teams; // of this sub-group, and of the work-group
+  Slots near, far;
+  Run* block;       // V, with its ones and zeros, from the block's first row down
+  Scalar* products; // vᴴV
   Candidate* scratch;
 
-  // `rank` is this work-group's among the matrix's. Neighbouring positions go to different ones,
-  // which so stay equally busy to the end.
-  void form_teams(int size, int rank, int groups) {
+  void form_teams(int size) {
     team = size;
     member = lane() % team;
     place = lane() / team;
-    first_team = (sub_group_in_group() * groups + rank) * (kLanes / team);
-    teams = groups * (group_size() / team);
+    first_team = sub_group_in_group() * (kLanes / team);
+    teams = group_size() / team;
   }
 
-  Run* column(int index) const {
-    return columns + int64_t(index) * ld;
+  Slot slot(int i) const {
+    return ON_CHIP == 2 || (ON_CHIP == 1 && i < kept) ? near[i] : far[int64_t(i - kept)];
   }
   Scalar* reflector(int i) const {
     return block[int64_t(i) * ld].at;
@@ -103,15 +132,19 @@ struct Factorisation {
   int runs() const {
     return runs_for(m);
   }
+  Candidate candidate(const Column& state, int i) const {
+    return {
+        magnitude(sycl::sqrt(state.squares) * state.unscale), state.position, i * groups + rank};
+  }
 
-  // Calls `visit(position, valid)` for this team's positions from `first` on. All teams of a
-  // sub-group make the same calls, since they shuffle together.
+  // Calls `visit(i, valid)` for this team's slots. All teams of a sub-group make the same calls,
+  // since they shuffle together.
   template <typename Visit>
-  INLINE void for_positions(int first, Visit visit) const {
+  INLINE void for_slots(Visit visit) const {
 #pragma unroll 1
-    for (unsigned base = first + first_team; base < unsigned(n); base += teams) {
-      const unsigned position = base + place;
-      visit(int(least<unsigned>(position, n - 1)), position < unsigned(n));
+    for (unsigned base = first_team; base < unsigned(live); base += teams) {
+      const unsigned i = base + place;
+      visit(int(least<unsigned>(i, live - 1)), i < unsigned(live));
     }
   }
 
@@ -137,10 +170,10 @@ struct Factorisation {
   }
 
   INLINE Candidate load(Strided<const Scalar> a, Real noise) const {
-    Candidate best{-1, n, 0};
-    for_positions(0, [&](int index, bool valid) INLINED {
-      const int end = valid ? runs() : 0;
-      Run* target = column(index);
+    Candidate best = kNoCandidate;
+    for_slots([&](int own, bool valid) INLINED {
+      const int end = valid ? runs() : 0, index = own * groups + rank;
+      Run* target = slot(own).entries;
       Real largest = 0;
 #pragma unroll 1
       for (int run = member; run < end; run += team) {
@@ -168,27 +201,47 @@ struct Factorisation {
         target[run] = x;
       }
       squares = over_team(squares, team, kSum);
-      const Column state{{}, squares, squares, squares * noise * noise, power_of_two(-shift)};
+      const Real floor = squares * noise * noise;
+      const Column state{{}, squares, squares, floor, power_of_two(-shift), index, index};
       if (valid & (member == 0)) {
-        states[index] = state;
-        order[index] = index;
-        best = kBetter(best, candidate(state, index, index));
+        *slot(own).state = state;
+        best = kBetter(best, candidate(state, own));
       }
     });
     return best;
   }
 
-  // Adds the pivot's reflector to the block. Returns it, and the pivot's floor over its squares. If
-  // `r` is given, it gets the block's rows of R's column, and any `packed` gets the reflector.
-  INLINE Reflector
-  reflect(int step, int pivot, Scalar* r, Scalar* packed, Real& uncertainty) const {
-    const int count = unsigned(step) % kBlock, top = step - count;
-    const Column state = states[pivot];
+  INLINE void publish(Slot source, Slot copy) const {
+    if (item() < kStateRuns) {
+      copy.part_of_state(item()) = source.part_of_state(item());
+    }
 #pragma unroll 1
-    for (int run = run_of(top) + item(); run < runs(); run += group_size()) {
-      block[int64_t(count) * ld + run] = current(column(pivot)[run], run, state, count);
+    for (int run = item(); run < runs(); run += group_size()) {
+      copy.entries[run] = source.entries[run];
+    }
+  }
+
+  // Adds the pivot's reflector to the block, and fills the slot `vacated` unless that is negative.
+  // Returns the reflector, and the pivot's floor over its squares.
+  INLINE Reflector reflect(int step, Slot pivot, int vacated, Results results, Real& uncertainty) {
+    const int count = unsigned(step) % kBlock, top = step - count;
+    const bool moves = vacated >= 0, moves_state = moves & (item() < kStateRuns);
+    live -= moves;
+    const Slot hole = slot(greatest(vacated, 0)), last = slot(moves ? live : 0);
+    const Column state = *pivot.state;
+    const Run part = moves_state ? last.part_of_state(item()) : Run{};
+#pragma unroll 1
+    for (int run = item(); run < runs(); run += group_size()) {
+      const Run x = pivot.entries[run];
+      if (moves) {
+        hole.entries[run] = last.entries[run];
+      }
+      block[int64_t(count) * ld + run] = current(x, run, state, run < run_of(top) ? 0 : count);
     }
     barrier();
+    if (moves_state) {
+      hole.part_of_state(item()) = part;
+    }
     Scalar* v = reflector(count);
     const auto over_tail = [&](auto term, auto combine) INLINED {
       Real total = 0;
@@ -203,14 +256,18 @@ struct Factorisation {
         [&](Real s) INLINED { return over_tail([s](Scalar x) { return abs2(x * s); }, kSum); },
         [&]() INLINED { return over_tail([](Scalar x) { return magnitude(x); }, kMax) == 0; });
 #pragma unroll 1
-    for (int row = run_of(top) * kRun + item(); row < m; row += group_size()) {
-      const Scalar x = v[row];
-      v[row] = row > step ? h.v(x) : one_if(row == step);
-      if (r && row <= step) {
-        r[row] = (row == step ? h.beta : x) * state.unscale;
-      } else if (r && packed) {
-        packed[row] = h.v(x);
+    for (int row = item(); row < m; row += group_size()) {
+      const Scalar x = v[row], tail = h.v(x);
+      v[row] = row > step ? tail : one_if(row == step);
+      if (results.r && row < steps) {
+        results.r[row] = (row < step ? x : row == step ? h.beta : Scalar(Real(0))) * state.unscale;
       }
+      if (results.packed && row > step) {
+        results.packed[row] = tail;
+      }
+    }
+    if (results.index && item() == 0) {
+      *results.index = state.index;
     }
     barrier();
     for (int base = item() / kLanes * (kLanes / team); base < count; base += group_size() / team) {
@@ -224,7 +281,7 @@ struct Factorisation {
     if (count > 0) {
       barrier();
     }
-    uncertainty = state.floor < abs2(h.beta) ? state.floor / abs2(h.beta) : 0;
+    uncertainty = state.floor > 0 && state.floor < abs2(h.beta) ? state.floor / abs2(h.beta) : 0;
     return h;
   }
 
@@ -248,20 +305,20 @@ struct Factorisation {
         }
       }
     }
-    state = {{}, squares, squares, squares > 0 ? state.floor : 0, state.unscale};
+    state = {{},          squares,       squares, squares > 0 ? state.floor : 0, state.unscale,
+             state.index, state.position};
   }
 
-  // Takes the columns after the pivot through its reflector, and returns this lane's best.
+  // Takes the remaining columns through its reflector, and returns this lane's best.
   INLINE Candidate update(int step, Candidate pivot, Scalar tau, Real uncertainty) const {
     const int count = unsigned(step) % kBlock;
     const bool ends_block = count == kBlock - 1 || step == steps - 1;
-    Candidate best{-1, n, 0};
-    for_positions(step + 1, [&](int position, bool valid) INLINED {
+    Candidate best = kNoCandidate;
+    for_slots([&](int own, bool valid) INLINED {
+      Run* a = slot(own).entries;
+      Column state = *slot(own).state;
       // The column that the pivot displaces takes its position.
-      const bool swaps = position == pivot.position;
-      const int index = valid ? order[swaps ? step : position] : pivot.column;
-      Run* a = column(index);
-      Column state = states[index];
+      state.position = state.position == step ? pivot.position : state.position;
       Scalar entry = rows_of(a)[step];
       Scalar w = dot(block + int64_t(count) * ld, a, run_of(step - count), valid);
 #pragma unroll
@@ -286,34 +343,25 @@ struct Factorisation {
         refresh(a, state, step, valid);
       }
       if (valid & (member == 0)) {
-        states[index] = state;
-        if (swaps) {
-          order[position] = index;
-          order[step] = pivot.column;
-        }
-        best = kBetter(best, candidate(state, position, index));
+        *slot(own).state = state;
+        best = kBetter(best, candidate(state, own));
       }
     });
     return best;
   }
 
-  // P, and all of R but what `reflect` wrote.
+  // R and P for the columns that were never a pivot.
   INLINE void store(Scalar* r, int64_t* permutation) const {
-    for_positions(0, [&](int position, bool valid) INLINED {
-      const int index = order[position];
-      const Real unscale = states[index].unscale;
-      const int final_rows = position < steps ? position - position % kBlock : steps;
-      Scalar* target = r + int64_t(position) * steps;
+    for_slots([&](int own, bool valid) INLINED {
+      const auto [entries, state] = slot(own);
+      const Real unscale = state->unscale;
+      Scalar* target = r + int64_t(state->position) * steps;
 #pragma unroll 1
       for (int row = member; row < (valid ? steps : 0); row += team) {
-        if (row < final_rows) {
-          target[row] = rows_of(column(index))[row] * unscale;
-        } else if (row > position) {
-          target[row] = Real(0);
-        }
+        target[row] = rows_of(entries)[row] * unscale;
       }
       if (valid & (member == 0)) {
-        permutation[position] = index;
+        permutation[state->position] = state->index;
       }
     });
   }
@@ -323,7 +371,8 @@ struct Factorisation {
 // results, and the others are the steps. Results are dense and column-major: `r` is steps × n, and
 // `packed`, if given, is m × steps, with nothing written on or above the diagonal.
 //
-// ON_CHIP is 2 if all is in local memory, and 1 if the block is. The rest is in `workspace`.
+// ON_CHIP is 2 if all is in local memory, and 1 if the block and `kept` slots are. The rest is in
+// `workspace`.
 KERNEL void geqp3(
     Strided<const Scalar> a,
     Scalar* packed,
@@ -336,64 +385,83 @@ KERNEL void geqp3(
     int n,
     int steps,
     int ld,
+    int kept,
     int team,
     int groups,
     int first_phase,
     int end_phase,
     Real noise,
     LocalMemory<Line> memory) {
+  groups = ON_CHIP == 2 ? 1 : groups;
   const int64_t matrix = group_index() / groups;
   const int rank = group_index() % groups;
+  const int64_t spilled = ceil_div<int64_t>(n, groups) - kept;
   Arena local(memory[0].bytes), global(workspace + matrix * workspace_bytes);
   Meetings meetings(global, groups);
-  Factorisation f{m, n, steps, ld};
-  f.form_teams(team, rank, groups);
+  Factorisation f{m, steps, ld, groups, rank, kept, (n - 1 - rank) / groups + 1};
+  f.form_teams(team);
   f.scratch = local.take<Candidate>(sub_groups_in_group());
   f.products = local.take<Scalar>(kBlock);
-  Arena& shared = ON_CHIP == 2 ? local : global;
-  f.columns = shared.take<Run>(int64_t(n) * ld);
-  f.states = shared.take<Column>(n);
-  f.order = shared.take<int>(n);
+  f.near = Slots(local, kept, ld);
+  f.far = Slots(global, groups * spilled, ld);
+  f.far.first = f.far[rank * spilled];
   const int64_t block_runs = int64_t(least(steps, kBlock)) * ld;
   f.block = ON_CHIP ? local.take<Run>(block_runs)
                     : global.take<Run>(groups * block_runs) + rank * block_runs;
   // In two sets, since a work-group may offer its next while others still read the last.
-  Candidate* offers = ON_CHIP == 2 ? nullptr : global.take<Candidate>(2 * groups);
+  Candidate* offers = global.take<Candidate>(2 * groups);
+  int* lives = global.take<int>(groups); // between launches
+  const Slots copies(global, 2 * groups, ld);
+  if (first_phase >= 0) {
+    f.live = lives[rank];
+  }
+  const bool writes = rank == groups - 1;
   r += matrix * steps * n;
+  permutation += matrix * n;
+  tau += matrix * steps;
+  packed = packed && writes ? packed + matrix * steps * m : nullptr;
 
-  Candidate best{-1, n, 0};
+  Candidate best = kNoCandidate;
+#pragma unroll 1
   for (int phase = first_phase; phase < least(end_phase, steps); ++phase) {
     if (phase < 0) {
       best = f.load(a.matrix(matrix), noise);
     } else {
-      if (ON_CHIP < 2 && groups > 1) {
-        best = {-1, n, 0};
+      const int64_t set = (phase & 1) * groups;
+      if (groups > 1) {
+        best = kNoCandidate;
         for (int other = lane(); other < groups; other += kLanes) {
-          best = kBetter(best, offers[(phase & 1) * groups + other]);
+          best = kBetter(best, offers[set + other]);
         }
         best = over_team(best, kLanes, kBetter);
       }
-      const bool writes = rank == groups - 1;
-      Scalar* reflector = packed ? packed + (matrix * steps + phase) * m : nullptr;
+      const int own = best.slot / groups, owner = best.slot % groups;
+      const Slot pivot = groups > 1 ? copies[set + owner] : f.slot(own);
+      const Results results{
+          writes ? r + int64_t(phase) * steps : nullptr,
+          packed ? packed + int64_t(phase) * m : nullptr, writes ? permutation + phase : nullptr};
       Real uncertainty;
-      const Reflector h = f.reflect(
-          phase, best.column, writes ? r + int64_t(phase) * steps : nullptr, reflector,
-          uncertainty);
+      const Reflector h = f.reflect(phase, pivot, owner == rank ? own : -1, results, uncertainty);
       if (writes & (item() == 0)) {
-        tau[matrix * steps + phase] = h.tau;
+        tau[phase] = h.tau;
       }
       best = f.update(phase, best, h.tau, uncertainty);
     }
     best = over_group(best, f.scratch, kBetter);
-    if (ON_CHIP < 2 && groups > 1) {
+    if (groups > 1) {
+      const int64_t place = (~phase & 1) * groups + rank;
+      if (f.live > 0) {
+        f.publish(f.slot(best.slot / groups), copies[place]);
+      }
       if (item() == 0) {
-        offers[(~phase & 1) * groups + rank] = best;
+        offers[place] = best;
+        lives[rank] = f.live;
       }
       meetings.attend();
     }
   }
   if (end_phase > steps) {
-    f.form_teams(greatest(team, kSectorLanes), rank, groups);
-    f.store(r, permutation + matrix * n);
+    f.form_teams(greatest(team, kSectorLanes));
+    f.store(r, permutation);
   }
 }
