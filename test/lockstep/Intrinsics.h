@@ -7,6 +7,7 @@
 #define __global__ __attribute__((flatten))
 #define __shared__
 #define __align__(bytes)
+#define __launch_bounds__(threads, blocks)
 #define dynamic_shared_memory (*lockstep_local_memory)
 #define threadIdx lockstep::thread_index
 #define blockIdx lockstep::block_index

@@ -59,7 +59,7 @@ def batch_of(families, shape, dtype):
 )
 def test_eigh(regime, n, local_bytes, dtype):
     a = hermitian(batch_of(FAMILIES if n < 64 else SOME, (n, n), dtype))
-    given, tuning = after_poison(a), replace(TUNING, few_matrices=regime == "few")
+    given, tuning = after_poison(a), TUNING
     if local_bytes in ("short", "spilling"):
         spills = local_bytes == "spilling"
         local_bytes = n * n * dtype.itemsize * (1 if spills else 3) // 4
@@ -69,6 +69,8 @@ def test_eigh(regime, n, local_bytes, dtype):
         with in_lockstep(3 * len(given), local_bytes):
             plan = sytd2.plan(limits(a.device), tuning, dtype, len(given), n)
         assert (plan.sharing.groups, plan.spilled > 0) == (3, spills)
+    if regime == "on_chip":
+        tuning = replace(TUNING, few_matrices=0, on_chip_side=n)
     if regime == "streamed":
         tuning = replace(TUNING, resident_bytes=0)
     if regime == "shared":

@@ -94,6 +94,10 @@ struct work_group_memory<T[]> {
 
 } // namespace sycl
 
+// Not SYCL: before a kernel, leaves it so few registers that a multiprocessor holds so many of the
+// largest work-groups.
+#define RESIDENT_GROUPS(count) __launch_bounds__(MAX_GROUP, count)
+
 // Not SYCL: 1/x for a normal x, to 23 bits in single precision and to 20 in double.
 #define HAS_APPROXIMATE_INVERSE
 inline float approximate_inverse(float x) {

@@ -42,7 +42,9 @@ def text_of(file: Path) -> str:
 
 
 def parameters_of(file: Path, kernel: str) -> list[Parameter]:
-    signature = re.search(rf"KERNEL void {kernel}\((.*?)\)", text_of(file), re.DOTALL)
+    signature = re.search(
+        rf"KERNEL void (?:RESIDENT_GROUPS\(.*?\)\s+)?{kernel}\((.*?)\)", text_of(file), re.DOTALL
+    )
     if signature is None:
         raise ValueError(f"{file.name} has no kernel named {kernel}")
     declarations = (text.strip().rpartition(" ") for text in signature[1].split(","))

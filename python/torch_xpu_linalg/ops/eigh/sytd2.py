@@ -14,7 +14,7 @@ from ...portable.sharing import Sharing, mailbox_bytes, planned
 from .sytrd import Reduced
 from .tuning import Tuning
 
-RESIDENT = Regime("resident", "unblocked tridiagonalisation, mostly in local memory")
+RESIDENT = Regime("resident", "tridiagonalisation, unblocked and mostly in local memory")
 
 KERNEL = portable.Kernel(__file__, "Sytd2.cpp", "sytd2")
 

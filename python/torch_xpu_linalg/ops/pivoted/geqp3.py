@@ -22,7 +22,7 @@ KERNEL = portable.Kernel(__file__, "Geqp3.cpp", "geqp3")
 
 @dataclass(frozen=True, eq=False)  # which is quick to hash
 class Tuning:
-    """On an H100 no other team or work-group was over 8% faster on batches, or 4% on one matrix."""
+    """On an H200 no other team, and no other share of a matrix, was over 2% faster."""
 
     # Work-items that keep a multiprocessor busy, over all its work-groups.
     busy_items: int = 1024

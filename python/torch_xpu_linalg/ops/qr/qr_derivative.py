@@ -33,9 +33,9 @@ KERNEL = portable.Kernel(__file__, "QrBackward.cpp", "qr_backward")
 # m·n² up to which the kernel's plain loops beat the launches of the products.
 _FUSED_WORK = 1 << 17
 # The entries of Q for each work-item of a team, and the least work-group that is worth its launch.
-_ENTRIES_PER_ITEM, _LEAST_GROUP = 8, 128
-# The one launch gains 2.7 times at 3 columns, and loses 19% at 32. The products gain 2.4 times on
-# 1048576×64, and lose on 4096×64, where the host bounds them.
+_ENTRIES_PER_ITEM, _LEAST_GROUP = 16, 128
+# Up to this width the one launch beats stock's formula. The products gain 2.4 times on 1048576×64,
+# and lose on 4096×64, where the host bounds them.
 _NARROW, _TALL_ASPECT, _TALL_ELEMENTS = 32, 16, 1 << 24
 
 
@@ -51,7 +51,7 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
 
 
 def _beats_stocks_formula(a: Tensor) -> bool:
-    """On an H100, or in accuracy. On other shapes our launches cost up to 2.7 times its time."""
+    """On an H100, or in accuracy. On other shapes our launches cost up to twice its time."""
     m, n = a.shape[-2:]
     if a.dtype in HALF_DTYPES:  # which it lacks
         return True

@@ -61,6 +61,7 @@ def plan(
             crews * stride * RUN_BYTES,
             crews * (n | 1) * real,
             crews * (cols | 1) * torch.int32.itemsize,
+            crews * (n | 1) * (2 * dtype.itemsize + real),
             size // device.lanes * real,
         )
         if local_bytes <= device.local_bytes:

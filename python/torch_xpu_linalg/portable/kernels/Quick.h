@@ -1,7 +1,7 @@
 // Quotients and roots for operands and results that are known to be normal numbers.
 //
-// CUDA's own test for the other cases, and branch. That triples their latency, and keeps
-// independent ones from overlapping.
+// CUDA's division and root test for the other cases, and branch. That lengthens a chain of them,
+// and keeps independent ones from overlapping.
 #pragma once
 
 #include "Format.h"

@@ -17,6 +17,10 @@ struct Strided {
   }
 };
 
+#ifndef RESIDENT_GROUPS // which is CUDA's
+#define RESIDENT_GROUPS(count)
+#endif
+
 // Of the largest work-group that the host launches.
 inline constexpr int kMostSubGroups = MAX_GROUP / kLanes;
 
@@ -105,13 +109,13 @@ INLINE void prefetching(int first, int end, int stride, Load load, Use use) {
     decltype(load(first)) values[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (i == 0 || base + i * stride < end) {
+      if (base + i * stride < end) {
         values[i] = load(base + i * stride);
       }
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (i == 0 || base + i * stride < end) {
+      if (base + i * stride < end) {
         use(base + i * stride, values[i]);
       }
     }

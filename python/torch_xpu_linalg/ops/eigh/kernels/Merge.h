@@ -252,8 +252,8 @@ INLINE void find_root(const Merge& m, const Team& team, int index) {
   }
 }
 
-// Sorts the eigenvalues into `values`, times `unit`, and finds ẑᵢ² = (λᵢ − dᵢ)·∏ (λⱼ − dᵢ) / (dⱼ −
-// dᵢ), over j ≠ i. The roots interlace the poles, so no part of the product leaves the range.
+// Finds ẑᵢ² = (λᵢ − dᵢ)·∏ (λⱼ − dᵢ) / (dⱼ − dᵢ), over j ≠ i. The roots interlace the poles, so no
+// part of the product leaves the range. Also sorts the eigenvalues into `values`, times `unit`.
 INLINE void fit_weight(
     const Merge& m, const Team& team, int index, int size, Real* values, Real unit) {
   const int count = index < m.count() ? m.count() : 0;

@@ -30,8 +30,11 @@ inline constexpr Real kStale = Real(1) / 64;
 // and a remainder's squares underflow only 1e-30 below that, in single precision.
 inline constexpr int kLevel = sizeof(Real) == 4 ? 36 : 380;
 
-// With sub-groups of 16, which Intel's GPUs get, more runs would spill registers.
-inline constexpr int kInFlight = ON_CHIP == 2 ? 1 : kLanes == 32 ? 8 : 4;
+// The runs that a work-item loads before it waits for one, when it updates a column and when it
+// only reads. Intel's GPUs, which get sub-groups of 16, would spill registers with more. So would
+// float32 on CUDA, and lose a tenth; double precision gains more than its spills cost.
+inline constexpr int kUpdatedAtOnce = ON_CHIP == 2 ? 1 : kLanes == 32 ? 4 : 2;
+inline constexpr int kReadAtOnce = ON_CHIP == 2 ? 1 : kLanes == 32 && sizeof(Scalar) > 4 ? 8 : 4;
 
 // Lanes that write at least a whole sector of a column.
 inline constexpr int kSectorLanes = 8;
@@ -152,7 +155,7 @@ struct Factorisation {
   INLINE Scalar dot(const Run* v, const Run* a, int first, bool valid) const {
     Scalar sum = Real(0);
     const auto read = [a](int run) { return a[run]; };
-    prefetching<kInFlight>(
+    prefetching<kReadAtOnce>(
         first + member, valid ? runs() : 0, team, read,
         [&](int run, Run y) INLINED { sum = sum + inner(v[run], y); });
     return over_team(sum, team, kSum);
@@ -290,7 +293,7 @@ struct Factorisation {
     const int first = run_of(step - step % kBlock) + member, end = valid ? runs() : 0;
     Real squares = 0;
     const auto read = [a](int run) { return a[run]; };
-    prefetching<ceil_div(kInFlight, 2)>(first, end, team, read, [&](int run, Run stale) INLINED {
+    prefetching<kUpdatedAtOnce>(first, end, team, read, [&](int run, Run stale) INLINED {
       const Run x = current(stale, run, state, step % kBlock + 1);
       squares += abs2(under(step, run, x));
       a[run] = x;
@@ -373,7 +376,7 @@ struct Factorisation {
 //
 // ON_CHIP is 2 if all is in local memory, and 1 if the block and `kept` slots are. The rest is in
 // `workspace`.
-KERNEL void geqp3(
+KERNEL void RESIDENT_GROUPS(ON_CHIP == 2 && sizeof(Scalar) == 4 ? 2 : 1) geqp3(
     Strided<const Scalar> a,
     Scalar* packed,
     Scalar* tau,

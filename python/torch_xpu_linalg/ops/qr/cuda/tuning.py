@@ -85,7 +85,8 @@ class QrTuning:
     # For cooperating blocks: the tallest body over theirs, and their warps.
     cooperating_shapes: tuple[tuple[int, int], ...] = ((4, 4), (2, 8), (1, 8))
     # In double precision a step's arithmetic outlasts an exchange. So beyond these rows, panels
-    # that leave multiprocessors idle are shared sooner, and in smaller bodies: twice as fast at 512.
+    # that leave multiprocessors idle are shared sooner, in smaller bodies. That halves the time
+    # of a complex128 panel of 512 rows.
     spread_rows: int = 160
     spread_blocks: int = 8  # that there must be room for
     spread_shapes: tuple[tuple[int, int], ...] = ((16, 4), (8, 4))

@@ -112,7 +112,7 @@ struct Columns {
     barrier();
   }
 
-  // A column is left as it was when its reflector was made, so that it can be made again.
+  // The column is left as it is, and so holds the reflector's tail but for its scale.
   INLINE Householder reflector(int k) const {
     Run* x = column(k);
     return householder(rows_of(x)[k], squares(x, k), kLeastSquares);
@@ -173,10 +173,13 @@ struct Columns {
 
   // Replaces `count` columns by the first `cols` of their Q, for an R with no negative diagonal
   // entry. Q is built from the last reflector back, so that each finds its column still in place.
-  INLINE void orthonormalise(int count, int cols) const {
+  INLINE void orthonormalise(int count, int cols, Householder* reflectors) const {
 #pragma unroll 1
-    for (int k = 0; k < count - 1; ++k) {
+    for (int k = 0; k < count; ++k) {
       const Householder h = reflector(k);
+      if (crew.place == 0) {
+        reflectors[k] = h;
+      }
       reflect(k, h.scale, conj(h.tau), count, nullptr);
     }
     crew.for_teams(count, cols, [&](int j, bool valid) INLINED {
@@ -188,7 +191,7 @@ struct Columns {
     barrier();
 #pragma unroll 1
     for (int k = count - 1; k >= 0; --k) {
-      const Householder h = reflector(k);
+      const Householder h = reflectors[k];
       reflect(k, h.scale, h.tau, cols, nullptr);
       Scalar* x = rows_of(column(k));
       const Real sign = h.beta < 0 ? -1 : 1;

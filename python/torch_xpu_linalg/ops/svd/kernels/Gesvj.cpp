@@ -171,6 +171,7 @@ KERNEL void gesvj(
   Run* entries = local.take<Run>(crews * stride) + own * stride;
   Real* norms = local.take<Real>(crews * (n | 1)) + own * (n | 1);
   int* order = local.take<int>(crews * (cols | 1)) + own * (cols | 1);
+  Householder* reflectors = local.take<Householder>(crews * (n | 1)) + own * (n | 1);
   const Crew crew(crew_size, team, local.take<Real>(sub_groups_in_group()));
   const Columns a{crew, entries, a_ld, m, order}, x{crew, entries + cols * a_ld, x_ld, n, order};
   input = input.matrix(matrix);
@@ -238,7 +239,7 @@ KERNEL void gesvj(
                     side ? m : n,
                     order,
                     side || vanishes};
-    q.orthonormalise(n, side ? u_cols : n);
+    q.orthonormalise(n, side ? u_cols : n, reflectors);
   }
   if (index < batch) {
     const Real mark = one_or_nan(unit);

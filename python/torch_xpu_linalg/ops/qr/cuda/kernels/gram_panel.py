@@ -101,7 +101,7 @@ def _multiply(
     ROWS: tl.constexpr,
     GLUON: tl.constexpr,
 ) -> None:
-    """A ← A·M over this block's rows, with a copy in V. Tiles are [column, row]."""
+    """A ← A·M over this block's rows, with ``block_cols`` copied to V. Tiles are [column, row]."""
     a, a_ld, first, last, cols = body
     PARTS: tl.constexpr = len(m)
     COLS: tl.constexpr = m[0].shape[0]
@@ -230,7 +230,7 @@ def _pass(
                 new = number.add(new, fp64_mma.product(u, earlier, GLUON, TILE))
             new = number.cast(number.select(row == col, tau, number.scaled(new, -1.0)), tl.float32)
             t_rows = number.select(finished & (col <= row), new, t_rows)
-            _multiply(body, m, v, v_ld, block_cols, ROWS, GLUON)
+            _multiply(body, m, v, v_ld, block_cols * (stop == steps), ROWS, GLUON)
             start, reach = stop, steps
     tl.debug_barrier()
     return top, t_rows, start, reach, shared_from, round

@@ -21,7 +21,7 @@ from .elimination import WARPS
 
 LARGEST_ERROR = tl.constexpr(2.0**-21)  # 4·eps, uniformly distributed
 GOLDEN = tl.constexpr(0x61C88647)  # 2³²·(1 − 1/φ), the multiplier of Fibonacci hashing
-ROWS = tl.constexpr(256)  # of one column, that a warp takes at a time
+ROWS, COLS = tl.constexpr(128), tl.constexpr(16)  # that a block takes at a time
 
 
 @triton.jit
@@ -42,9 +42,9 @@ def prepare_columns(
     """
     a, a_ld, first, last, cols = body
     LAYOUT: tl.constexpr = blocked(GLUON, (1, 4), (1, WARP), (WARPS, 1))
-    for first_col in range(0, cols, WARPS):
-        if (columns >> first_col) & (2**WARPS - 1) != 0:
-            col = first_col + index(WARPS, 0, 2, LAYOUT)
+    for first_col in range(0, cols, COLS):
+        if (columns >> first_col) & (2**COLS - 1) != 0:
+            col = first_col + index(COLS, 0, 2, LAYOUT)
             for first_row in range(first * PARTS, last * PARTS, ROWS):
                 row = first_row + index(ROWS, 1, 2, LAYOUT)
                 wanted = ((columns >> col) & 1 != 0) & (row < last * PARTS)
