@@ -23,10 +23,13 @@ def first_programs(s: Schedule, a: Matrices) -> int:
 
 
 class Panels:
-    """The panels of one factorisation of ``a``, from left to right."""
+    """The panels of one factorisation of ``a``, from left to right.
 
-    def __init__(self, s: Schedule, a: Matrices) -> None:
-        self.s = s
+    Unless ``packs``, only R and V are wanted, and what lies under the diagonal is undefined.
+    """
+
+    def __init__(self, s: Schedule, a: Matrices, packs: bool = True) -> None:
+        self.s, self.packs = s, packs
         self.round = 1
         self.reduction = self.arrivals = a  # unused unless blocks cooperate
         if first_programs(s, a) == a.batch:
@@ -53,6 +56,7 @@ class Panels:
             "cols": cols,
             "steps": count,
             "block_cols": count * keep,
+            "packed_cols": cols * self.packs,
         }
         if tiles.uses_gram(s.device, s.scalar, a.rows):
             self._from_gram(views, sizes)

@@ -45,7 +45,8 @@ from .. import limits
 
 WARPS = tl.constexpr(limits.GRAM_WARPS)
 THREADS = tl.constexpr(WARPS * WARP)
-# In place of a pivot column's depth: its step is trivial, or Gⱼⱼ has lost its digits.
+# In place of a pivot column's depth: its step is trivial, or Gⱼⱼ has lost its digits, which ends
+# the pass unless the column is skipped.
 TRIVIAL, CANCELLED, SKIPPED = tl.constexpr(-1), tl.constexpr(-2), tl.constexpr(-3)
 
 

@@ -19,6 +19,10 @@ is over the limit, and the next starts there with a fresh G. Its first step is a
 Householder step, which always holds, so there are at most ``steps`` + 1 passes. The one more is for
 ``dependence``, if a restart again meets a pivot that has cancelled.
 
+**Heavy tops.** Where the digits were lost in the top square, as under an ill-conditioned triangle,
+the body need not be read again. Its own G becomes Mᴴ·G·M, whose errors grow as above, and M waits
+to be applied with the next one. That goes on while those errors stay under the top's own.
+
 The body may be divided among cooperating blocks. Each holds the top square, gets the same bits of
 G, and so takes the same steps.
 """
@@ -28,7 +32,7 @@ import triton.language as tl
 
 from .....cuda.kernels import fp64_mma, number
 from .....cuda.kernels.larfg import INFINITY
-from .....cuda.kernels.layout import WARP, blocked, index, relayout
+from .....cuda.kernels.layout import WARP, blocked, flat, index, relayout
 from .....cuda.kernels.number import Number
 from .....cuda.kernels.overlap import await_inputs
 from .dependence import shares_of, with_shares
@@ -37,6 +41,8 @@ from .exchange import sum_tiles_over_blocks
 from .remainder import prepare_columns, rounding_error
 
 UNIT_ROUNDOFF = tl.constexpr(2.0**-24)  # of float32
+# What is known of the body: nothing, its G, or that G after operations which it still lacks.
+UNREAD, READ, DEFERRED = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 
 
 @triton.jit
@@ -92,16 +98,34 @@ def _gram(
 
 
 @triton.jit
+def _whole_gram(
+    panel: tl.tuple,
+    round: tl.tensor,
+    PARTS: tl.constexpr,
+    ROWS: tl.constexpr,
+    GLUON: tl.constexpr,
+    TILE: tl.constexpr,
+) -> tuple[Number, tl.tensor]:
+    """AᴴA over the body, and the next round."""
+    body, cooperation = panel[0], panel[1]
+    row, col = panel[2]
+    COLS: tl.constexpr = row.shape[0]
+    gram = _gram(body, PARTS, ROWS, COLS, GLUON, TILE)
+    return sum_tiles_over_blocks(gram, row * COLS + col, cooperation, round)
+
+
+@triton.jit
 def _multiply(
     body: tl.tuple,
     m: Number,
     v: tl.tensor,
     v_ld: tl.tensor,
+    a_cols: tl.tensor,
     block_cols: tl.tensor,
     ROWS: tl.constexpr,
     GLUON: tl.constexpr,
 ) -> None:
-    """A ← A·M over this block's rows, with ``block_cols`` copied to V. Tiles are [column, row]."""
+    """So many columns of A·M into A, and into V, over this block's rows. Tiles are [column, row]."""
     a, a_ld, first, last, cols = body
     PARTS: tl.constexpr = len(m)
     COLS: tl.constexpr = m[0].shape[0]
@@ -120,7 +144,7 @@ def _multiply(
         x = fp64_mma.add_product(fp64_mma.zeros(x, x[0].shape, PRODUCT), m, x, PRODUCT)
         x = number.moved(_interleaved(number.cast(x, tl.float32), ROWS // 2), STORED)
         at, inside = (out_row + done) * PARTS, out_row + done < last
-        number.store(target + at, x, inside & (out_col < cols))
+        number.store(target + at, x, inside & (out_col < a_cols))
         number.store_real_form(v + at, v_ld, x, inside & (out_col < block_cols))
 
 
@@ -129,6 +153,7 @@ def _sound_steps(
     columns: Number,
     tau: Number,
     floors: tl.tensor,
+    has_tail: tl.tensor,
     start: tl.tensor,
     stop: tl.tensor,
     place: tl.tuple,
@@ -140,13 +165,28 @@ def _sound_steps(
     # As a fraction of its limit.
     growth = tl.sum(tl.where(row <= col, sizes * relayout(floors.T, TILE), 0.0), 0, keep_dims=True)
     # τ → 2 as the tail vanishes, but LAPACK sets τ = 0 for a zero tail. So restart if the top
-    # square shows no tail, and 2 − τ is within G's rounding error.
+    # square shows no tail, nor does the body's own G, and 2 − τ is within G's rounding error.
     tail_may_be_zero = tl.max(((row > col) & (sizes != 0)).to(tl.int32), 0, keep_dims=True) == 0
-    tail_may_be_zero &= 2.0 - tau[0] < growth * UNIT_ROUNDOFF
+    tail_may_be_zero &= ~has_tail & (2.0 - tau[0] < growth * UNIT_ROUNDOFF)
     if len(tau) == 2:
         tail_may_be_zero &= tau[1] == 0
     doubtful = (col > start) & (col < stop) & ((growth > 1) | tail_may_be_zero)
     return tl.min(tl.min(tl.where(doubtful, col, stop), 1), 0)
+
+
+@triton.jit
+def _growth(m: Number, sizes: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    return tl.sum(number.square(m) * relayout(sizes.T, TILE), 0, keep_dims=True)
+
+
+@triton.jit
+def _after(
+    status: tl.tensor, pending: Number, m: Number, GLUON: tl.constexpr, TILE: tl.constexpr
+) -> Number:
+    """The column operations that the body still lacks, and then M."""
+    if status == DEFERRED:
+        m = fp64_mma.product(pending, m, GLUON, TILE)
+    return m
 
 
 @triton.jit
@@ -159,13 +199,20 @@ def _pass(
     TILE: tl.constexpr,
 ) -> tl.tuple:
     """Take the steps from ``start`` up to at most ``reach``, and return the new state."""
-    top, t_rows, start, reach, shared_from, round = state
-    body, cooperation, place, steps, tolerance, taus, writes, v, v_ld, block_cols = panel
+    top, t_rows, start, reach, shared_from, round, known = state
+    status, body_gram, body_sizes, pending = known
+    body, cooperation, place, steps, tolerance, taus, writes, outputs = panel
+    v, v_ld, block_cols, packed_cols = outputs
     row, col = place
     PARTS: tl.constexpr = len(top)
     COLS: tl.constexpr = top[0].shape[0]
-    gram = _gram(body, PARTS, ROWS, COLS, GLUON, TILE)
-    gram, round = sum_tiles_over_blocks(gram, row * COLS + col, cooperation, round)
+    if RESTART:
+        if status == UNREAD:
+            body_gram, round = _whole_gram(panel, round, PARTS, ROWS, GLUON, TILE)
+            status, body_sizes = status + READ, flat(_diagonal(body_gram, row, col))
+        gram = body_gram
+    else:
+        gram, round = _whole_gram(panel, round, PARTS, ROWS, GLUON, TILE)
     x = number.cast(number.masked(row >= start, top), tl.float64)
     # A column with anything in the body is deeper than the top square.
     depths = tl.where((row == col) & (gram[0] != 0), COLS, row * (number.square(x) != 0))
@@ -194,14 +241,21 @@ def _pass(
             top = number.add(top, number.masked(rest & taken, errors))
             top = with_shares(top, shares, -1.0, rest, GLUON, TILE)
             m = number.with_real(row == col, 1.0, number.scaled(shares, -1.0))
-            _multiply(body, number.cast(m, tl.float64), v, v_ld, 0, ROWS, GLUON)
+            m = _after(status, pending, number.cast(m, tl.float64), GLUON, TILE)
+            _multiply(body, m, v, v_ld, body[4], 0, ROWS, GLUON)
+            status *= UNREAD
     else:
         special = _bits(~(norms < INFINITY), col)
         if stop < steps:
             cancelled = _diagonal(gram, row, col) < floors
             special |= _bits(cancelled & (col >= stop) & (col < steps), col)
         columns, done = number.mul(columns, scales), (col >= start) & (col < stop)
-        reach = _sound_steps(columns, tau, floors, start, stop, place, TILE)
+        has_tail = col < 0
+        if RESTART:
+            mixing = number.masked(done & (row >= start) & (row <= col), columns)
+            tails = number.inner(mixing, fp64_mma.product(body_gram, mixing, GLUON, TILE), 0)[0]
+            has_tail = tails > _growth(mixing, body_sizes[None, :], TILE) * tolerance
+        reach = _sound_steps(columns, tau, floors, has_tail, start, stop, place, TILE)
         if reach == stop:  # or else the pass is taken again, with that shorter reach
             if special != 0:
                 prepare_columns(body, special, PARTS, GLUON)
@@ -230,10 +284,26 @@ def _pass(
                 new = number.add(new, fp64_mma.product(u, earlier, GLUON, TILE))
             new = number.cast(number.select(row == col, tau, number.scaled(new, -1.0)), tl.float32)
             t_rows = number.select(finished & (col <= row), new, t_rows)
-            _multiply(body, m, v, v_ld, block_cols * (stop == steps), ROWS, GLUON)
+            defers = False
+            if RESTART:
+                grown = _growth(m, body_sizes[None, :], TILE)
+                in_top = tl.sum(tl.where(row >= stop, number.square(x), 0.0), 0, keep_dims=True)
+                defers = (stop < steps) & (
+                    special | _bits((col >= stop) & (grown > in_top), col) == 0
+                )
+                if defers:
+                    half = fp64_mma.product(body_gram, m, GLUON, TILE)
+                    body_gram = fp64_mma.product(number.conj([p.T for p in m]), half, GLUON, TILE)
+                    body_sizes = flat(grown)
+                m = _after(status, pending, m, GLUON, TILE)
+                pending = m
+                status = tl.where(defers, DEFERRED, UNREAD)
+            if not defers:
+                a_cols = tl.where(stop == steps, packed_cols, body[4])
+                _multiply(body, m, v, v_ld, a_cols, block_cols * (stop == steps), ROWS, GLUON)
             start, reach = stop, steps
     tl.debug_barrier()
-    return top, t_rows, start, reach, shared_from, round
+    return top, t_rows, start, reach, shared_from, round, (status, body_gram, body_sizes, pending)
 
 
 @triton.jit
@@ -255,6 +325,7 @@ def gram_panel_kernel(
     cols: tl.int32,
     steps: tl.int32,
     block_cols: tl.int32,
+    packed_cols: tl.int32,
     blocks: tl.int32,
     span: tl.int32,
     growth_limit: tl.int32,
@@ -264,7 +335,10 @@ def gram_panel_kernel(
     GLUON: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """Factor ``steps`` columns in place; write ``block_cols`` of V and T, in real form."""
+    """Factor ``steps`` columns in place; write ``block_cols`` of V and T, in real form.
+
+    Under its top rows, the panel itself is written only in ``packed_cols``.
+    """
     await_inputs(OVERLAP)
     TILE: tl.constexpr = blocked(
         GLUON, (COLS * COLS // THREADS, 1), (WARP // COLS, COLS), (WARPS, 1)
@@ -282,17 +356,20 @@ def gram_panel_kernel(
     taus += matrix * tau_batch + col * PARTS
     cooperation = arrivals, reduction, matrix, rank, blocks
     tolerance = 1.0 / growth_limit.to(tl.float32)
-    panel = body, cooperation, (row, col), steps, tolerance, taus, rank == 0, v, v_ld, block_cols
+    outputs = v, v_ld, block_cols, packed_cols
+    panel = body, cooperation, (row, col), steps, tolerance, taus, rank == 0, outputs
 
     # The first pass is as a rule the only one. Apart from the loop, it is spared the loop's set-up
     # and the registers of its rare branches.
     zero = steps * 0
-    state = _pass((top, t_rows, zero, steps, zero, zero), panel, False, ROWS, GLUON, TILE)
-    top, t_rows, start, reach, shared_from, round = state
+    blank = number.cast(t_rows, tl.float64)
+    known = zero + UNREAD, blank, flat(_diagonal(blank, row, col)), blank
+    state = _pass((top, t_rows, zero, steps, zero, zero, known), panel, False, ROWS, GLUON, TILE)
+    top, t_rows, start, reach, shared_from, round, known = state
     while start < steps:
-        state = top, t_rows, start, reach, shared_from, round
+        state = top, t_rows, start, reach, shared_from, round, known
         state = _pass(state, panel, True, ROWS, GLUON, TILE)
-        top, t_rows, start, reach, shared_from, round = state
+        top, t_rows, start, reach, shared_from, round, known = state
 
     if shared_from > 0:  # the first row of R that lacks the shares
         shares, t_rows = number.masked(row < col, t_rows), number.masked(col <= row, t_rows)

@@ -151,6 +151,7 @@ def panel_kernel(
     cols: tl.int32,
     steps: tl.int32,
     block_cols: tl.int32,
+    packed_cols: tl.int32,
     blocks: tl.int32,
     round: tl.int32,
     PARTS: tl.constexpr,
@@ -161,7 +162,10 @@ def panel_kernel(
     GLUON: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """Factor ``steps`` columns in place; write ``block_cols`` of V and T, in real form."""
+    """Factor ``steps`` columns in place; write ``block_cols`` of V and T, in real form.
+
+    Under its top rows, the panel itself is written only in ``packed_cols``.
+    """
     await_inputs(OVERLAP)
     COLS: tl.constexpr = PANEL // PARTS
     GROUPS: tl.constexpr = COLS // LANES
@@ -283,7 +287,7 @@ def panel_kernel(
     top = number.with_real((top_row == col) & (col < steps), diagonal, top)
     top = number.select(top_row > col, top_v, number.scaled(top, inverse))
     number.store(a + top_row * PARTS, top, (top_row < rows) & (col < cols))
-    number.store(a + body_row * PARTS, body, (body_row < rows) & (col < cols))
+    number.store(a + body_row * PARTS, body, (body_row < rows) & (col < packed_cols))
 
     v += matrix * v_batch + col * PARTS * v_ld
     top_v = number.with_real(top_row == col, 1.0, top_v)
