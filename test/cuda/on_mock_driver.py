@@ -79,8 +79,11 @@ def without_compiling():
     from torch_xpu_linalg.cuda import compiler
 
     def fetch(variant, target):
-        names, alone = compiler.argument_names(variant), not variant.cooperative
-        formats = "q" * len(names)
+        if variant.source:
+            names = [name for _, name in variant.source.parameters(variant)]
+        else:
+            names = compiler.argument_names(variant)
+        formats, alone = "q" * len(names), not variant.cooperative
         return driver.Binary(b" ELF", variant.kernel, names, formats, 128, 65536, not alone, alone)
 
     real, binaries.fetch = binaries.fetch, fetch

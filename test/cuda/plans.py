@@ -1,5 +1,8 @@
 """Plans for cards that need not be present."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -8,8 +11,14 @@ from torch_xpu_linalg.cuda.schedule import Device
 from torch_xpu_linalg.ops.lstsq.cuda import lapack as lstsq
 from torch_xpu_linalg.ops.qr.cuda import kernels as qr_kernels
 from torch_xpu_linalg.ops.qr.cuda import lapack
+from torch_xpu_linalg.ops.qr.cuda.tuning import QrTuning
 
-KERNELS = {*kernels.__all__, *qr_kernels.__all__}
+# QR's, of Triton and in C++.
+KERNELS = {*kernels.__all__, *qr_kernels.__all__} | {
+    name
+    for file in Path(qr_kernels.__file__).parent.glob("*.cpp")
+    for name in re.findall(r"(\w+_kernel)\(", file.read_text())
+}
 CARDS = {
     "A100": Device(80, 108, 163 << 10, True),
     "RTX4060": Device(89, 24, 99 << 10),
@@ -26,6 +35,11 @@ def slow(*values):
 def tune(machine, kind, **changes):
     """Plan with some fields of a tuning record changed."""
     machine.pretend(tuning=machine.facts.retuned(kind, **changes).tuning)
+
+
+def without_pipeline(machine):
+    """So that small matrices reach the panels of larger ones."""
+    tune(machine, QrTuning, pipelines=tuple(x._replace(tiles=()) for x in QrTuning.pipelines))
 
 
 def request(op, shape):

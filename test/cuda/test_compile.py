@@ -22,11 +22,15 @@ from torch_xpu_linalg.cuda.schedule import Variant
 RESERVED_BYTES = 1024  # of shared memory, that the driver adds to each block's
 
 
+def is_tritons(kernel):
+    return isinstance(kernel, Variant) and not kernel.source
+
+
 def declared(device, dtype):
     lists = [
         family.cuda_kernels(device, dtype) for family in FAMILIES.values() if family.cuda_kernels
     ]
-    return [x for each in lists for x in dict.fromkeys(each) if isinstance(x, Variant)]
+    return [x for each in lists for x in dict.fromkeys(each) if is_tritons(x)]
 
 
 def size(variant):

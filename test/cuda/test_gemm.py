@@ -8,7 +8,7 @@ from plans import CARDS, slow, tune
 
 from support import name_of, randn
 from torch_xpu_linalg.cuda import request
-from torch_xpu_linalg.cuda.gemm import GemmTuning, gemm, gemm_request, multiply, variants
+from torch_xpu_linalg.cuda.gemm import Factor, GemmTuning, gemm, gemm_request, multiply, variants
 from torch_xpu_linalg.cuda.schedule import Matrices, Scalar
 from torch_xpu_linalg.cuda.tuning import Tuning
 
@@ -100,7 +100,7 @@ def test_empty_sum_is_zero(machine, sizes):
 @pytest.mark.parametrize("depth", [0, 7])
 def test_step_fills_a_column_major_result(machine, depth):
     def routine(s, a, b, c):
-        multiply(s, a.block(cols=depth), b.block(rows=depth), c, conjugate=(True, False))
+        multiply(s, Factor(a.block(cols=depth), conjugate=True), Factor(b.block(rows=depth)), c)
 
     def describe():
         views = request.view_of(0, a.shape, a.stride()), request.view_of(1, b.shape, b.stride())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from plans import without_pipeline
 
 import torch_xpu_linalg as txl
 from support import DTYPES, FAMILIES, assert_gate, make, name_of, ran_on, randn
@@ -16,8 +17,17 @@ from torch_xpu_linalg.cuda import gluon, launch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
-# Tiny, blocked, a shared panel, a tree of blocks, TSQR, and groups on two streams.
-REGIMES = [(500, 14, 7), (40, 177, 150), (5000, 70), (200000, 20), (900001, 20), (4, 2100, 2100)]
+REGIMES = [
+    (500, 14, 7),  # tiny
+    (200, 150),  # a pipeline that makes Q by rows
+    (40, 177, 150),
+    (400, 177, 150),  # blocked
+    (300000, 1),  # a single reflector
+    (5000, 70),  # a shared panel
+    (200000, 20),  # a tree of blocks
+    (900001, 20),  # TSQR
+    (4, 2100, 2100),  # groups on two streams
+]
 regimes = pytest.mark.parametrize("shape", REGIMES, ids=name_of)
 
 
@@ -50,6 +60,15 @@ def test_large_matrices_in_groups_of_blocks(size, dtype):
     for fill in (torch.ones, torch.rand, torch.randn):
         a = fill(size, size, dtype=dtype, device="cuda")
         assert_gate(a, *factor(a))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
+def test_gate_in_a_pipeline(dtype):
+    for shape in (300, 200), (1000, 130), (90, 700):
+        a = torch.stack([make(family, shape, dtype) for family in FAMILIES]).cuda()
+        assert_gate(a, *factor(a))
+        for matrix in a:
+            assert_gate(matrix, *factor(matrix))
 
 
 def test_q_from_stock_passes_the_gate():
@@ -171,6 +190,7 @@ def test_runs_on_the_tensors_device():
 )
 def test_plain_triton_stands_behind_gluon(machine, monkeypatch, shape):
     machine.pretend(gluon=False)
+    without_pipeline(machine)
     monkeypatch.setattr(launch, "_kernels", {})
     a = randn(shape)
     assert_gate(a, *machine(torch.linalg.qr, a))

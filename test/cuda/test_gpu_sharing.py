@@ -17,6 +17,7 @@ from torch_xpu_linalg.cuda.schedule import Schedule
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
 LOOKS_AHEAD, COOPERATIVE = (4, 2100, 2100), (200000, 64)
+PIPELINED = 700, 700  # by more blocks than a green context holds at once
 POOL = 32  # the streams of each priority that torch hands out in turn
 
 
@@ -116,7 +117,7 @@ def green_context():
 
 
 @pytest.mark.parametrize("way", ["current", "stream"])
-@pytest.mark.parametrize("shape", [COOPERATIVE, LOOKS_AHEAD], ids=name_of)
+@pytest.mark.parametrize("shape", [COOPERATIVE, LOOKS_AHEAD, PIPELINED], ids=name_of)
 def test_in_a_green_context(green_context, shape, way):
     a = randn(shape).cuda()
     torch.cuda.synchronize()

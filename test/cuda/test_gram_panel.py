@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from plans import slow, tune
+from plans import slow, tune, without_pipeline
 
 from support import (
     FAMILIES,
@@ -26,6 +26,7 @@ def run(machine):
     """Calls on ``machine``, with every panel from its Gram matrix."""
     machine.pretend(fast_double=True)
     tune(machine, QrTuning, gram_rows=0, tiny_tiles=())
+    without_pipeline(machine)
 
     def call(*args, **kwargs):
         results = machine(*args, **kwargs)
@@ -96,6 +97,20 @@ def test_peers_restart_together(run, machine, multiprocessors, rows, dtype):
     assert_geqrf_gate(a, *run(torch.geqrf, a))
     (team,) = (each.programs for each in machine.launches if each.variant.cooperative)
     assert (team > FAN_IN) == (rows == 2500)
+
+
+@pytest.mark.covering
+@pytest.mark.parametrize("weight", [1e-3, 1e-6, 1e-9, 1e-20])
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize(("shape", "dtype"), [((90, 32), f32), ((50, 16), c64)], ids=name_of)
+def test_light_rows_under_an_ill_conditioned_square(run, shape, dtype, mixed, weight):
+    a, n = randn(shape, dtype), shape[1]
+    triangle = torch.eye(n) - 64 / n * a[:n].triu(1)
+    a[:n] = torch.linalg.qr(a[:n]).Q @ triangle if mixed else triangle
+    a[n:] *= weight
+    q, r = run(torch.linalg.qr, a)
+    assert_gate(a, q, r)
+    assert ((q @ r - a).norm(dim=0) <= 16 * torch.finfo(dtype).eps * a.norm(dim=0)).all()
 
 
 def in_pairs(noise):

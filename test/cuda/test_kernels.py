@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from plans import CARDS, slow, tune
+from plans import CARDS, slow, tune, without_pipeline
 
 from support import (
     DTYPES,
@@ -32,6 +32,7 @@ def small_tiles(request, machine):
     """With the largest tiny tiles out of the way, smaller matrices reach the blocked kernels."""
     if "tiny" not in request.node.originalname:
         tune(machine, QrTuning, tiny_warp_bytes=QrTuning.tiny_warp_bytes // 2, tiny_warps=1)
+    without_pipeline(machine)
 
 
 def check_qr(machine, shape, dtype, mode="reduced"):

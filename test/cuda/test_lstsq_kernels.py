@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from plans import tune
+from plans import tune, without_pipeline
 
 from support import DTYPES, assert_matches_cpu, name_of, randn, well_conditioned
 from torch_xpu_linalg.cuda.schedule import Budget
@@ -34,6 +34,7 @@ def test_lstsq(machine, shape, dtype):
 @pytest.mark.parametrize("shape", [(3, 1030, 4), (3, 9, 12)], ids=name_of)
 def test_lstsq_in_parts_names_the_rank_deficient_matrix(machine, shape):
     tune(machine, Budget, slack=0)
+    without_pipeline(machine)
     a, b = well_conditioned(shape, c64), randn((*shape[:-1], 5), c64, seed=1)
     results = machine(torch.linalg.lstsq, a, b, driver="gels")
     panels = [each for each in machine.launches if "panel" in each.variant.kernel]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from plans import tune
+from plans import tune, without_pipeline
 
 from support import DTYPES, assert_gate, assert_matches_cpu, name_of, ran_on, randn
 from torch_xpu_linalg.cuda import request, steps
@@ -30,6 +30,7 @@ class Regime(NamedTuple):
 
 REGIMES = {
     "tiny": Regime((20, 8), "tiny_kernel"),
+    "pipeline": Regime((60, 10), "pipeline_kernel"),
     "registers": Regime((60, 10), "panel_kernel"),
     "cooperating": Regime((1100, 5), "panel_kernel"),
     "gram": Regime((60, 10), "gram_panel_kernel", gram=True),
@@ -66,6 +67,10 @@ def run(machine, regime):
     machine.pretend(fast_double=case.gram)
     if regime != "tiny":
         tune(machine, QrTuning, tiny_tiles=(), gram_rows=0, **dict(case.tuning))
+    if regime == "pipeline":
+        machine.pretend(multiprocessors=132)
+    else:
+        without_pipeline(machine)
 
     def call(*args):
         results = machine(*args)
@@ -81,6 +86,8 @@ def run(machine, regime):
     [
         ("tiny", f32),
         ("tiny", c128),
+        ("pipeline", f32),
+        ("pipeline", c128),
         ("registers", f32),
         ("gram", f32),
         ("tsqr", f32),
@@ -98,7 +105,7 @@ def test_non_finite_entry_leaves_the_columns_before_it(run, regime, dtype):
     rows, cols = REGIMES[regime].shape
     last = min(rows, cols) - 1
     places = [(rows - 500 if regime == "tsqr" else rows - 1, last, math.nan)]
-    if regime in ("tiny", "registers", "gram"):
+    if regime in ("tiny", "pipeline", "registers", "gram"):
         places += [(0, 2, math.inf), (3, 3, math.nan), (rows - 1, 3, -math.inf)]
     a = randn((rows, cols), dtype).repeat(1 + len(places), 1, 1)
     for matrix, (i, j, poison) in zip(a[1:], places, strict=True):
@@ -150,7 +157,7 @@ def assert_only_odd_columns_changed(results, columns):
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("dtype", [f32, c64], ids=name_of)
-@pytest.mark.parametrize("regime", ["registers", "gram"])
+@pytest.mark.parametrize("regime", ["pipeline", "registers", "gram"])
 @pytest.mark.covering("regime", "restart")
 def test_carried_columns_keep_to_themselves(machine, run, regime, dtype, restart):
     a, columns = randn((96, 44), dtype), [5, 7, 8, 10, 11]
@@ -162,7 +169,7 @@ def test_carried_columns_keep_to_themselves(machine, run, regime, dtype, restart
     assert_only_odd_columns_changed(work.cpu(), columns)
 
 
-@pytest.mark.parametrize("regime", ["tiny", "registers", "gram"])
+@pytest.mark.parametrize("regime", ["tiny", "pipeline", "registers", "gram"])
 def test_columns_right_of_a_wide_matrix_keep_to_themselves(run, regime):
     columns = [5, 6, 8, 11, 12]
     packed, _ = run(torch.geqrf, with_odd_columns(randn((5, 40)), columns))
@@ -193,7 +200,8 @@ def test_ormqr_keeps_columns_apart_and_takes_the_largest_number(machine, shape, 
 
 
 @cases(
-    [("tiny", f32), ("tiny", c128), ("registers", f64), ("gram", c64)],
+    [("tiny", f32), ("tiny", c128), ("registers", f64), ("gram", c64)]
+    + [("pipeline", dtype) for dtype in DTYPES],
     [
         *[("tiny", f64), ("tiny", c64), ("registers", f32), ("registers", c64), ("gram", f32)],
         *[("cooperating", f32), ("merged", f32), ("groups", f32), ("groups", f64), ("tsqr", f32)],

@@ -20,7 +20,7 @@ from torch_xpu_linalg.ops.qr.cuda import handover
 
 load_kernel = launch.load_kernel  # before the interpreter takes its place
 BINARY = driver.Binary(b"\x7fELF\n\0", "kernel", ["a", "rows"], "Qi", 32, 0, False, True)
-VARIANT, TARGET = SimpleNamespace(kernel="kernel"), binaries.Target(90, True)
+VARIANT, TARGET = SimpleNamespace(kernel="kernel", source=None), binaries.Target(90, True)
 
 
 @pytest.fixture(autouse=True)
@@ -232,7 +232,7 @@ def test_a_new_triton_is_tested_until_there_is_a_verdict(future_triton, verdict)
 
 
 def test_the_self_test_sees_a_wrong_result(machine, monkeypatch, capsys):
-    monkeypatch.setattr(gluon, "_SHAPES", gluon._SHAPES[:1])
+    monkeypatch.setattr(gluon, "_INPUTS", gluon._INPUTS[:1])
     with machine.routed(), torch.random.fork_rng([]):
         gluon.self_test(machine.device)
         monkeypatch.setattr(launch.Program, "__call__", lambda self, tensors: tensors[1].zero_())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from plans import CARDS, KERNELS
+from plans import CARDS, KERNELS, without_pipeline
 
 import torch_xpu_linalg as txl
 from support.cuda_machine import differentiating_on_cpu
@@ -77,7 +77,8 @@ def test_plans_are_in_their_regimes_and_hold_every_kernel(
 
 def test_a_broken_panel_fails(machine, check, monkeypatch):
     (sample,) = (x for x in SAMPLES if (x.op, x.regime) == ("geqrf", "blocked"))
-    samples = [replace(sample, dtypes=(torch.float32,))]
+    samples = [replace(sample, shape=(130, 40), dtypes=(torch.float32,))]
+    without_pipeline(machine)
     assert check(samples).problems == []
     assert "panel_kernel" in machine.kernels
 

@@ -61,6 +61,9 @@ inline void __syncwarp() {
 inline void __syncthreads() {
   lockstep::meet(lockstep::Stop::kGroupBarrier);
 }
+inline int atomicAdd(int* counter, int more) {
+  return (*counter += more) - more;
+}
 
 // Each `asm` statement becomes a call of the function that is named after its instruction.
 inline void red_release_gpu_global_add_s32(int* counter) {
@@ -70,13 +73,27 @@ inline void ld_acquire_gpu_global_s32(int& value, const int* counter) {
   value = lockstep::watch(counter);
 }
 inline int lockstep_posts;
-inline void st_relaxed_gpu_global_b64(unsigned long long* place, unsigned long long word) {
+inline void st_relaxed_gpu_global_b64(lockstep::Bits* place, lockstep::Bits word) {
   *place = word;
   ++lockstep_posts;
 }
-inline void ld_relaxed_gpu_global_b64(unsigned long long& word, const unsigned long long* place) {
+inline void ld_relaxed_gpu_global_b64(lockstep::Bits& word, const lockstep::Bits* place) {
   lockstep::poll(&lockstep_posts);
   word = *place;
+}
+struct alignas(16) TwoWords {
+  lockstep::Bits a, b;
+};
+inline void st_relaxed_gpu_global_v2_b64(void* place, lockstep::Bits a, lockstep::Bits b) {
+  *static_cast<TwoWords*>(place) = {a, b};
+}
+// For words that an earlier work-group has posted. Those have all ended here, so none is awaited.
+inline void ld_relaxed_gpu_global_v2_b64(lockstep::Bits& a, lockstep::Bits& b, const void* place) {
+  a = static_cast<const TwoWords*>(place)->a;
+  b = static_cast<const TwoWords*>(place)->b;
+  if (a == 0 || b == 0) {
+    __builtin_trap();
+  }
 }
 // With errors as large as the instructions may have, and all to one side.
 inline void rcp_approx_ftz_f32(float& inverse, float x) {

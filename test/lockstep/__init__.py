@@ -3,6 +3,6 @@
 ``support.in_lockstep`` is the way in. ``Fibers.cpp`` has the order of execution and the rules.
 """
 
-from .launch import Fault, install
+from .launch import Fault, install, load_planned
 
-__all__ = ["Fault", "install"]
+__all__ = ["Fault", "install", "load_planned"]

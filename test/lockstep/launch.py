@@ -1,13 +1,14 @@
 """Takes NVRTC's place. Each launch runs twice, in opposite orders, on fenced copies of its data."""
 
 import ctypes
-from ctypes import c_char, c_int, c_void_p
+from ctypes import c_char, c_int, c_int64, c_void_p
 from functools import cache
+from itertools import cycle
 
 import torch
 
 from torch_xpu_linalg import portable
-from torch_xpu_linalg.cuda import nvrtc
+from torch_xpu_linalg.cuda import launch, nvrtc
 
 from .build import Compiled, scheduler
 from .memory import Fenced, bytes_of
@@ -36,12 +37,12 @@ def install(monkeypatch):
     def on(kernel, like, **choices):
         launcher = bind(kernel, like, **choices)
 
-        def launch(grid, **arguments):
+        def checked(grid, **arguments):
             if grid.groups:
                 launched.append(kernel.name)
                 _Call(kernel, like, choices, grid).check(launcher, arguments)
 
-        return launch
+        return checked
 
     monkeypatch.setattr(portable.Kernel, "on", on)
     monkeypatch.setattr(nvrtc, "load", _load)
@@ -49,10 +50,51 @@ def install(monkeypatch):
     return launched
 
 
-@cache
+_compiled = cache(Compiled)
+
+
 def _load(device, label, source, name, defines, sizes):
-    compiled = Compiled(source, name, defines)
-    return lambda *launch: _Call.current.run(compiled, arguments=launch[-1])
+    compiled = _compiled(source, name, defines)
+    return lambda *given: _Call.current.run(compiled, arguments=given[-1])
+
+
+def load_planned(variant):
+    """A plan's launch gives bare addresses. So it runs once, and in each order by turns."""
+    file, (_, text, defines) = variant.source.file, variant.source.for_compiler(variant)
+    compiled = _compiled(text, variant.kernel, defines)
+    orders = cycle([False, True])
+
+    def run(programs, stream, *arguments):
+        values = (c_int64 * (len(arguments) + 1))(*arguments)  # and the local memory's handle
+        start = ctypes.addressof(values)
+        addresses = (c_void_p * len(values))(*range(start, start + ctypes.sizeof(values), 8))
+        grid = portable.Grid(programs, variant.warps * nvrtc.LANES, variant["LOCAL_BYTES"])
+        resident = programs if variant.cooperative else 1
+        title = f"{variant.kernel} of {file.name} {variant.constants} on {grid}"
+        _run(compiled, file, title, grid, resident, next(orders), ctypes.addressof(addresses), ())
+
+    return launch.Kernel(run, [name for _, name in variant.source.parameters(variant)])
+
+
+def _run(compiled, file, title, grid, resident, descending, arguments, fenced):
+    groups, size, local_bytes = grid
+    local = [Fenced("local memory", local_bytes, descending) for _ in range(resident)]
+    addresses = (c_void_p * resident)(*(each.address for each in local))
+    pointers = compiled.entry, arguments, ctypes.addressof(addresses)
+    request = _Launch(*pointers, local_bytes, groups, size, resident, descending)
+    group = scheduler().run(ctypes.byref(request))
+    memories = *local, *fenced
+    if group >= 0:
+        places = (compiled.calls_at(x, file) if x else [] for x in request.places)
+        message = request.fault.decode().format(*("\n    ".join(["", *x]) for x in places))
+        for each in memories:
+            if request.address and each.is_near(request.address):
+                byte = request.address - each.address
+                message += f"\nat byte {byte} of {each.name}, which has {each.size}"
+        raise Fault(f"{title}: in work-group {group}, {message}")
+    for each in memories:
+        if each.is_overrun():
+            raise Fault(f"{title}: it writes outside the {each.size} bytes of {each.name}")
 
 
 class _Call:
@@ -104,24 +146,8 @@ class _Call:
             self.fail(f"only {room} work-groups are sure to run at once")
 
     def run(self, compiled, arguments):
-        groups, size, local_bytes = self.grid
-        local = [Fenced("local memory", local_bytes, self.descending) for _ in range(self.resident)]
-        addresses = (c_void_p * self.resident)(*(each.address for each in local))
-        pointers = compiled.entry, arguments, ctypes.addressof(addresses)
-        launch = _Launch(*pointers, local_bytes, groups, size, self.resident, self.descending)
-        group = scheduler().run(ctypes.byref(launch))
-        memories = *local, *self.copies.values()
-        if group >= 0:
-            places = (compiled.calls_at(x, self.kernel.file) if x else [] for x in launch.places)
-            message = launch.fault.decode().format(*("\n    ".join(["", *x]) for x in places))
-            for each in memories:
-                if launch.address and each.is_near(launch.address):
-                    byte = launch.address - each.address
-                    message += f"\nat byte {byte} of {each.name}, which has {each.size}"
-            self.fail(f"in work-group {group}, {message}")
-        for each in memories:
-            if each.is_overrun():
-                self.fail(f"it writes outside the {each.size} bytes of {each.name}")
+        launched = self.kernel.file, self.title, self.grid, self.resident, self.descending
+        _run(compiled, *launched, arguments, self.copies.values())
 
     def compare(self, tensors, ascending, descending):
         races = []

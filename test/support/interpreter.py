@@ -8,6 +8,7 @@ import torch
 import triton.language as tl
 from triton.runtime import interpreter
 
+import lockstep
 from torch_xpu_linalg.cuda import ahead, compiler, launch, streams
 from torch_xpu_linalg.cuda.schedule import VECTOR
 
@@ -20,6 +21,9 @@ def install(monkeypatch):
     """Send every launch to the interpreter."""
 
     def load_kernel(index, variant):
+        if variant.source:
+            return lockstep.load_planned(variant)
+
         def run(programs, stream, *arguments):
             _interpret(variant, programs, arguments)
 

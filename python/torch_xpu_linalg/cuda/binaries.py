@@ -48,6 +48,8 @@ def directory() -> Path:
 
 
 def path_of(variant: Variant, target: Target) -> Path:
+    if variant.source:
+        return variant.source.path_of(variant, target.capability)
     settings = _digest(repr((variant, target)).encode())
     return directory() / f"{variant.kernel}-sm_{target.capability}-{settings}"
 
@@ -125,6 +127,8 @@ def _compile(variant: Variant, target: Target) -> Binary:
 
 def fetch(variant: Variant, target: Target) -> Binary:
     """From the disk, or else from the compiler. It needs no GPU."""
+    if variant.source:
+        return variant.source.binary(variant, target.capability)
     return kept(path_of(variant, target), lambda: _compile(variant, target))
 
 

@@ -61,6 +61,22 @@ _TUNING = GemmTuning()
 _Aligned = Literal["", "a", "abc"]
 
 
+WHOLE, UPPER, LOWER = 0, 1, -1  # halves of a matrix, each with the diagonal
+
+
+class Factor(NamedTuple):
+    view: Matrices
+    conjugate: bool = False
+    aligned: bool = True  # whether its buffer starts on a whole vector, as results and workspace do
+    half: int = WHOLE  # outside which it holds zeros, which need not be read
+
+    def transposed(self) -> "Factor":
+        return self._replace(view=self.view.transposed(), half=-self.half)
+
+    def adjoint(self) -> "Factor":
+        return self.transposed()._replace(conjugate=not self.conjugate)
+
+
 class _Access(NamedTuple):
     """What a kernel may assume of the operands. Each value costs a compilation, so they are few."""
 
@@ -91,8 +107,9 @@ def _tile(s: Schedule, tuning: GemmTuning, c: Matrices, aligned: bool) -> Tile:
         if cols <= tile.cols:
             return tile
     programs = c.batch * cdiv(rows, tuning.large.rows) * cdiv(cols, tuning.large.cols)
-    # With an address for each number, the large tile would spill registers.
-    return tuning.large if aligned and programs >= s.device.multiprocessors else tuning.square
+    # With an address for each number, or in double precision, the large tile would spill registers.
+    fits = aligned and s.scalar.single
+    return tuning.large if fits and programs >= s.device.multiprocessors else tuning.square
 
 
 @cache
@@ -101,13 +118,13 @@ def _variant(scalar: Scalar, tuning: GemmTuning, tile: Tile, access: _Access) ->
     of_operand = {
         "a": "a a_batch " + ("a_row depth" if a_rows else "a_col rows"),
         "b": "b b_batch " + ("b_row cols" if b_rows else "b_col depth"),
-        "c": "c c_batch c_row cols",
+        "c": "c c_batch c_row addend addend_batch addend_row cols",
     }
     return shared_variant(
         "gemm_kernel",
         scalar,
         " ".join(["span", *(of_operand[name] for name in access.aligned)]),
-        stages=tuning.stages,
+        stages=tuning.stages - (not scalar.single),
         PARTS=scalar.parts,
         ROWS=tile.rows,
         COLS=tile.cols,
@@ -124,17 +141,20 @@ def _sum_variant(scalar: Scalar, tuning: GemmTuning) -> Variant:
     return shared_variant("gemm_sum_kernel", scalar, TERMS=tuning.sum_terms, WIDTH=tuning.sum_width)
 
 
-def variants(device: Device, scalar: Scalar) -> Iterator[Variant]:
-    """All that a product may launch, for compiling ahead of time."""
-    if not scalar.single:
+def variants(device: Device, scalar: Scalar, only_aligned: bool = False) -> Iterator[Variant]:
+    """All that ``gemm`` may launch, or a plan whose operands are all in whole vectors."""
+    if not (scalar.single or only_aligned):
         return
     tuning = device.tuned(GemmTuning)
     small = tuning.short, *tuning.narrow, tuning.square
+    alignments: tuple[_Aligned, ...] = ("abc",) if only_aligned else get_args(_Aligned)
     for a_rows, b_rows in product((True, False), repeat=2):
-        yield _variant(scalar, tuning, tuning.large, _Access((a_rows, b_rows), "abc"))
-        for tile, aligned in product(small, get_args(_Aligned)):
+        if scalar.single:
+            yield _variant(scalar, tuning, tuning.large, _Access((a_rows, b_rows), "abc"))
+        for tile, aligned in product(small, alignments):
             yield _variant(scalar, tuning, tile, _Access((a_rows, b_rows), aligned))
-    yield from (_variant(scalar, tuning, tile, _Access(None, "")) for tile in small)
+    if not only_aligned:
+        yield from (_variant(scalar, tuning, tile, _Access(None, "")) for tile in small)
     yield _sum_variant(scalar, tuning)
 
 
@@ -153,26 +173,27 @@ def _spans(
 
 def multiply(
     s: Schedule,
-    a: Matrices,
-    b: Matrices,
+    left: Factor,
+    right: Factor,
     c: Matrices,
-    conjugate: tuple[bool, bool] = (False, False),
-    aligned: tuple[bool, bool] = (True, True),
+    addend: Matrices | None = None,
+    *,
+    weight: float = 1,
+    wanted: int = WHOLE,
 ) -> None:
-    """C ← A·B in float32 or complex64. C is row-major or column-major, and overlaps neither.
+    """C ← weight·A·B + ``addend``, for a multiple of ½. Only the ``wanted`` half of C is defined.
 
-    For each operand, ``conjugate`` says whether to read its conjugate, and ``aligned`` whether
-    its buffer starts on a whole vector, as results and workspace do.
+    C is row-major or column-major, and overlaps neither factor. The addend is C, or laid out alike.
     """
-    if not s.scalar.single or 1 not in (c.row_stride, c.col_stride):
-        raise ValueError("the product takes single precision, and a result with a dense axis")
+    if 1 not in (c.row_stride, c.col_stride):
+        raise ValueError("the product takes a result with a dense axis")
     if c.col_stride != 1:  # Cᵀ = Bᵀ·Aᵀ
-        multiply(s, b.transposed(), a.transposed(), c.transposed(), conjugate[::-1], aligned[::-1])
-        return
+        left, right, addend = right.transposed(), left.transposed(), addend and addend.transposed()
+        c, wanted = c.transposed(), -wanted
     if 0 in (c.batch, c.rows, c.cols):
         return
-    tuning, p = s.device.tuned(GemmTuning), s.parts
-    access = _access(s, a, b, c, aligned)  # partial sums are aligned if C is
+    tuning, p, a, b = s.device.tuned(GemmTuning), s.parts, left.view, right.view
+    access = _access(s, a, b, c, (left.aligned, right.aligned))  # partial sums are aligned if C is
     tile = _tile(s, tuning, c, access.aligned == "abc")
     tiles = c.batch * cdiv(c.rows * p, tile.rows) * cdiv(c.cols * p, tile.cols)
     depth = max(a.cols, 1)  # an empty sum takes one span, which stores zeros
@@ -186,13 +207,19 @@ def multiply(
             a=a,
             b=b,
             c=target,
+            addend=addend or target,
             rows=c.rows * p,
             cols=c.cols * p,
             depth=a.cols * p,
             span=span * p,
             spans=spans,
-            a_sign=-1 if conjugate[0] else 1,
-            b_sign=-1 if conjugate[1] else 1,
+            a_sign=-1 if left.conjugate else 1,
+            b_sign=-1 if right.conjugate else 1,
+            twice_weight=round(2 * weight),
+            adds=int(addend is not None),
+            a_half=left.half,
+            b_half=right.half,
+            c_half=wanted,
         )
         if spans > 1:
             variant = _sum_variant(s.scalar, tuning)
@@ -202,7 +229,8 @@ def multiply(
 
 def _routine(s: Schedule, a: Matrices, b: Matrices, c: Matrices, *flags: tuple[bool, bool]) -> None:
     s.regime = PRODUCT
-    multiply(s, a, b, c, *flags)
+    left, right = (Factor(*each) for each in zip((a, b), *flags, strict=True))
+    multiply(s, left, right, c)
 
 
 def gemm_request(

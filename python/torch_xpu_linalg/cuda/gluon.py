@@ -20,8 +20,8 @@ from .workers import python_command
 NEWEST_KNOWN = (3, 9)
 SWITCH = "TORCH_XPU_LINALG_GLUON"  # 1 or 0 overrules the self-test
 
-# A tiny tile, a panel in registers, and a Gram panel or a panel that several programs share.
-_SHAPES = (3, 14, 7), (100, 40), (1500, 20)
+# A tiny tile, a Gram panel where the card has those, and a panel in registers.
+_INPUTS = ((3, 14, 7), torch.float32), ((1500, 20), torch.float32), ((4500, 20), torch.float64)
 _TIME_LIMIT = 120  # seconds
 _PASSED, _FAILED = "passed", "failed"
 
@@ -87,7 +87,7 @@ def factors_correctly(a: torch.Tensor) -> bool:
 def self_test(device: str) -> None:
     """Print the verdict."""
     torch.manual_seed(0)
-    inputs = [torch.randn(shape).to(device) for shape in _SHAPES]
+    inputs = [torch.randn(shape, dtype=dtype).to(device) for shape, dtype in _INPUTS]
     try:
         passed = all(map(factors_correctly, inputs))
     except RuntimeError as error:

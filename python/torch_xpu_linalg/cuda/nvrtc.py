@@ -58,17 +58,37 @@ def _compile(label: str, source: str, options: Sequence[str]) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
+def whole_source(source: str) -> str:
+    """What NVRTC gets, for a source with our headers in place."""
+    subset = Path(__file__).with_name("sycl_subset.h").read_text(encoding="utf-8")
+    return re.sub(r"^#(include <.*>|pragma once)$", "", subset + source, flags=re.MULTILINE)
+
+
+def _options(defines: Sequence[str], capability: int) -> tuple[str, ...]:
+    return (
+        *("-default-device", "-std=c++20", f"-arch=sm_{capability}", f"-maxrregcount={_REGISTERS}"),
+        *(f"-D{define}" for define in defines),
+    )
+
+
+def path_of(label: str, source: str, defines: Sequence[str], capability: int) -> Path:
+    inputs = whole_source(source), _options(defines, capability), torch.version.cuda
+    return binaries.nvrtc_path(label, *inputs)
+
+
 @cache
-def _image_or_fault(label: str, source: str, options: tuple[str, ...]) -> bytes | str:
+def _image_or_fault(
+    label: str, source: str, defines: tuple[str, ...], capability: int
+) -> bytes | str:
     """A failure is kept too, since compiling again would end the same way."""
 
     def build() -> Binary:
         with announcing_stall("compiling CUDA kernels"):
-            return Binary(_compile(label, source, options), label)
+            image = _compile(label, whole_source(source), _options(defines, capability))
+        return Binary(image, label)
 
     try:
-        path = binaries.nvrtc_path(label, source, options, torch.version.cuda)
-        return binaries.kept(path, build).image
+        return binaries.kept(path_of(label, source, defines, capability), build).image
     except Exception as error:
         return (
             f"NVRTC failed to compile {label} ({error}). Install the cuda-bindings and "
@@ -76,19 +96,9 @@ def _image_or_fault(label: str, source: str, options: tuple[str, ...]) -> bytes 
         )
 
 
-def whole_source(source: str) -> str:
-    """What NVRTC gets, for a source with our headers in place."""
-    subset = Path(__file__).with_name("sycl_subset.h").read_text(encoding="utf-8")
-    return re.sub(r"^#(include <.*>|pragma once)$", "", subset + source, flags=re.MULTILINE)
-
-
 def compile_source(label: str, source: str, defines: Sequence[str], capability: int) -> bytes:
     """A cubin of a source with our headers in place, from the disk if it can. It needs no GPU."""
-    options = (
-        *("-default-device", "-std=c++20", f"-arch=sm_{capability}", f"-maxrregcount={_REGISTERS}"),
-        *(f"-D{define}" for define in defines),
-    )
-    image = _image_or_fault(label, whole_source(source), options)
+    image = _image_or_fault(label, source, tuple(defines), capability)
     if isinstance(image, str):
         raise KernelFault(image)
     return image

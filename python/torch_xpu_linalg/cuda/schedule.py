@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from .._core.family import EMPTY
+from .driver import Binary
 
 # The buffers after the call's own tensors: each stream has its own workspace.
 WORKSPACE, LOOK_AHEAD_WORKSPACE = -1, -2
@@ -114,6 +116,14 @@ class Matrices(NamedTuple):
         )
 
 
+class OtherSource(Protocol):
+    """It has a compiler and a disk cache of its own: see ``portable/planned.py``."""
+
+    def binary(self, variant: "Variant", capability: int) -> Binary: ...
+
+    def path_of(self, variant: "Variant", capability: int) -> Path: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Variant:
     """One compiled kernel. Sizes are never compiled in, so the variants are few."""
@@ -126,6 +136,7 @@ class Variant:
     stages: int = 1
     aligned: tuple[str, ...] = ()  # pointers to 16 bytes, integers to VECTOR
     cooperative: bool = False  # all its programs must run at the same time
+    source: OtherSource | None = None  # if the kernel is not Triton's
 
     def __getitem__(self, name: str) -> int:
         return dict(self.constants)[name]
@@ -139,6 +150,7 @@ def variant_of(
     warps: int = 4,
     stages: int = 1,
     cooperative: bool = False,
+    source: OtherSource | None = None,
     **constants: int,
 ) -> Variant:
     """The one object for these settings, since variants compare by identity.
@@ -146,7 +158,7 @@ def variant_of(
     ``aligned`` lists parameters, with spaces between them.
     """
     settings = tuple(constants.items()), warps, stages, tuple(aligned.split()), cooperative
-    return _interned(package, kernel, scalar.real_bytes, *settings)
+    return _interned(package, kernel, scalar.real_bytes, *settings, source)
 
 
 _interned: Callable[..., Variant] = cache(Variant)

@@ -33,10 +33,11 @@ class Reflectors(NamedTuple):
     block: int
 
     @staticmethod
-    def allocate(s: Schedule, batch: int, rows: int, width: int) -> "Reflectors":
+    def allocate(s: Schedule, batch: int, rows: int, width: int, spare: int = 0) -> "Reflectors":
+        """With so many ``spare`` columns after those of V."""
         block = PANEL if width <= PANEL else BLOCK
         t = s.allocate(batch, block // s.parts, cdiv(width, block) * block)
-        return Reflectors(s.allocate(batch, rows, width), t, block)
+        return Reflectors(s.allocate(batch, rows, width + spare), t, block)
 
 
 def copy(
@@ -135,11 +136,19 @@ def pack(
 
     With ``finite``, a reflector that NaN or inf has spoiled becomes the identity.
     """
-    v, t, block = reflectors = Reflectors.allocate(
+    reflectors = Reflectors.allocate(
         s, packed.batch, round_up(rows, VECTOR // s.parts), packed.cols * s.parts
     )
+    v = reflectors.v
     columns = v._replace(cols=packed.cols, col_stride=v.col_stride * s.parts)
     copy(s, packed, columns, lowest=1, ones=0, finite=finite, twin=v.col_stride)
+    form_factors(s, reflectors, tau, finite)
+    return reflectors
+
+
+def form_factors(s: Schedule, reflectors: Reflectors, tau: Matrices, finite: bool = False) -> None:
+    """Each block's T, from V and τ."""
+    v, t, block = reflectors
     with s.scope():
         partials, count = _gram(s, v, block, shift=0)
         s.launch(
@@ -153,4 +162,3 @@ def pack(
             count=count,
             finite=int(finite),
         )
-    return reflectors

@@ -111,7 +111,7 @@ inline double approximate_inverse(double x) {
   return inverse;
 }
 
-// Not SYCL: a word that other work-groups of a COOPERATIVE launch read while it may change.
+// Not SYCL: a word that other work-groups read while it may change.
 inline void store_visibly(unsigned long long* place, unsigned long long word) {
   asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(place), "l"(word));
 }
@@ -119,6 +119,32 @@ inline unsigned long long load_afresh(const unsigned long long* place) {
   unsigned long long word;
   asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(word) : "l"(place));
   return word;
+}
+
+// The same for two neighbouring words, on 16 bytes.
+inline void store_visibly(void* place, const unsigned long long (&words)[2], bool wanted) {
+  const unsigned long long a = words[0], b = words[1];
+  if (wanted) {
+    asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {%1, %2};" ::"l"(place), "l"(a), "l"(b));
+  }
+}
+inline void load_afresh(const void* place, unsigned long long (&words)[2]) {
+  unsigned long long &a = words[0], &b = words[1];
+  asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];" : "=l"(a), "=l"(b) : "l"(place));
+}
+
+// Not SYCL: numbers its callers from 0, with a counter that started at zero. A work-group may wait
+// for those with lower numbers, since they are running or done.
+inline int take_ticket(int* counter) {
+  return atomicAdd(counter, 1);
+}
+
+// Not SYCL: from Hopper on, a plan's kernel starts up while the last one ends. It calls this before
+// it touches global memory.
+inline void await_earlier_launches() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // Not SYCL: a barrier among work-groups, for a COOPERATIVE launch. It returns once `count` arrivals

@@ -1,8 +1,12 @@
 """The host's side of how kernels divide their work and their memory."""
 
+from pathlib import Path
+
 from torch import Tensor
 
-RUN_BYTES = 16  # as in ``kernels/Run.h``
+from .source import constant_of
+
+RUN_BYTES = constant_of(Path(__file__).with_name("kernels") / "Run.h", "kRunBytes")
 
 
 def floor_power(x: int) -> int:

@@ -1,4 +1,4 @@
-"""C = A·B in single precision, for operands of any strides.
+"""C = α·A·B + D, for operands of any strides.
 
 A complex A is the real matrix with twice the rows, real and imaginary parts in turn, and B the
 one with twice the columns. Their product holds all four products of parts, which are combined
@@ -67,6 +67,7 @@ def gemm_kernel(
     a: tl.tensor,
     b: tl.tensor,
     c: tl.tensor,
+    addend: tl.tensor,
     a_batch: tl.int64,
     a_row: tl.int64,
     a_col: tl.int64,
@@ -75,6 +76,8 @@ def gemm_kernel(
     b_col: tl.int64,
     c_batch: tl.int64,
     c_row: tl.int64,
+    addend_batch: tl.int64,
+    addend_row: tl.int64,
     rows: tl.int32,
     cols: tl.int32,
     depth: tl.int32,
@@ -82,6 +85,11 @@ def gemm_kernel(
     spans: tl.int32,
     a_sign: tl.int32,
     b_sign: tl.int32,
+    twice_weight: tl.int32,
+    adds: tl.int32,
+    a_half: tl.int32,
+    b_half: tl.int32,
+    c_half: tl.int32,
     PARTS: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -96,6 +104,7 @@ def gemm_kernel(
     """Row-major products [matrix, span], each over a ``span`` of the ``depth`` of the sum.
 
     All sizes count real numbers. Programs sweep a BAND of tiles' rows, whose A stays in the cache.
+    A half is 1 for an upper triangle, and −1 for a lower.
     """
     await_inputs(OVERLAP)
     strips, tiles = tl.cdiv(rows, ROWS), tl.cdiv(cols, COLS)
@@ -105,22 +114,32 @@ def gemm_kernel(
     first_row, first_col = (band + program % height) * ROWS, program // height * COLS
     matrix, start = result // spans, result % spans * span
     stop = start + tl.minimum(span, depth - start)
+    row_end, col_end = first_row + ROWS, first_col + COLS
+    if ((c_half > 0) & (first_row >= col_end)) | ((c_half < 0) & (first_col >= row_end)):
+        return
+    adds &= start == 0
+    start = tl.maximum(start, tl.maximum(first_row * (a_half > 0), first_col * (b_half < 0)))
+    stop = tl.minimum(stop, tl.where(a_half < 0, row_end, stop))
+    stop = tl.minimum(stop, tl.where(b_half > 0, col_end, stop))
 
     left = a + matrix * a_batch, a_row, a_col, first_row, rows
     right = b + matrix * b_batch, b_col, b_row, first_col, cols
-    negated = tl.zeros([ROWS, COLS], tl.float32)
+    negated = tl.zeros([ROWS, COLS], c.dtype.element_ty)
     for first in range(start, stop, DEPTH * PARTS):
         a_tile = _load(left, first, stop, ROWS, DEPTH, PARTS, A_ROW_MAJOR, A_COLUMN_MAJOR, 1)
         b_tile = _load(right, first, stop, COLS, DEPTH, PARTS, B_COLUMN_MAJOR, B_ROW_MAJOR, 0)
         # As in ``inner_products``, a subtraction keeps the long sum out of the tensor cores.
         negated -= product(split(a_tile), split(b_tile))
-    total = -negated
+    total = negated * (-0.5 * twice_weight)
     if PARTS == 2:
         total = _combine_parts(total, a_sign, b_sign)
 
     row = first_row // PARTS + tl.arange(0, ROWS // PARTS)[:, None]
     col = first_col + tl.arange(0, COLS)[None, :]
-    tl.store(c + result * c_batch + row * c_row + col, total, (row * PARTS < rows) & (col < cols))
+    inside = (row * PARTS < rows) & (col < cols)
+    if adds != 0:
+        total += tl.load(addend + matrix * addend_batch + row * addend_row + col, inside)
+    tl.store(c + result * c_batch + row * c_row + col, total, inside)
 
 
 @triton.jit
@@ -143,7 +162,7 @@ def gemm_sum_kernel(
     entry += tl.arange(0, WIDTH)
     inside, term = entry < partials_batch, tl.arange(0, TERMS)[:, None]
     partials += (matrix * spans + term) * partials_batch + entry[None, :]
-    total = tl.zeros([TERMS, WIDTH], tl.float32)
+    total = tl.zeros([TERMS, WIDTH], c.dtype.element_ty)
     for first in range(0, spans, TERMS):
         wanted = (first + term < spans) & inside[None, :]
         total += tl.load(partials + first * partials_batch, wanted, 0.0)

@@ -25,9 +25,10 @@ from ...portable import Grid, product
 from ...portable.layout import resolved
 from . import triangular
 from .aten import DTYPES
+from .cuda import backward as on_cuda
+from .cuda.backward import PRODUCTS
 
 FUSED = Regime("tiny", "tiny: one launch")
-PRODUCTS = Regime("products", "four products and R's inverse")
 
 KERNEL = portable.Kernel(__file__, "QrBackward.cpp", "qr_backward")
 # m·n² up to which the kernel's plain loops beat the launches of the products.
@@ -55,8 +56,8 @@ def _beats_stocks_formula(a: Tensor) -> bool:
     m, n = a.shape[-2:]
     if a.dtype in HALF_DTYPES:  # which it lacks
         return True
-    if a.dtype.to_real() == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32":
-        return True  # its products would keep three digits
+    if a.dtype.to_real() == torch.float32:  # with TF32, its products would keep three digits
+        return m >= n or torch.backends.cuda.matmul.fp32_precision == "tf32"
     fused = n <= min(m, _NARROW) and m * n * n <= _FUSED_WORK
     return fused or (m >= _TALL_ASPECT * n and a.numel() >= _TALL_ELEMENTS)
 
@@ -113,7 +114,10 @@ def _on_kernels(q: Tensor, r: Tensor, grad_q: Tensor | None, grad_r: Tensor | No
         return results, regime._replace(backend="onemkl")
     device = portable.limits(q.device)
     matrix_bytes = (2 * (m | 1) + 3 * (n | 1)) * n * q.dtype.itemsize
+    grad_q, grad_r = (x if x is None else resolved(x) for x in (grad_q, grad_r))
     if k < n or m * n * n > _FUSED_WORK or matrix_bytes > device.local_bytes:
+        if k == n and q.dtype.to_real() == torch.float32 and router.uses_cuda(q):
+            return on_cuda.gradient(q, r, grad_q, grad_r)
         return _by_products(q, r, grad_q, grad_r, on_kernels=True)
 
     team = min(1 << (m * n // _ENTRIES_PER_ITEM).bit_length(), device.group_size)
@@ -121,7 +125,6 @@ def _on_kernels(q: Tensor, r: Tensor, grad_q: Tensor | None, grad_r: Tensor | No
     while size // team * matrix_bytes > device.local_bytes:
         team *= 2
     grad_a = q.new_empty_strided((batch, m, n), (m * n, 1, m))
-    grad_q, grad_r = (x if x is None else resolved(x) for x in (grad_q, grad_r))
     KERNEL.on(q)(
         Grid(-(-batch * team // size), size, size // team * matrix_bytes),
         all_q=q,

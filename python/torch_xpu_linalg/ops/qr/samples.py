@@ -20,8 +20,8 @@ XPU_SHAPES = {
     "tall": (2, 1500, 20),
     "medium": (9, 200, 140),
 }
-# Two panels, and more than a warp holds.
-CUDA_BLOCKED = (130, 40)
+# More than a warp holds, and two panels that are too tall for a pipeline.
+CUDA_PIPELINED, CUDA_BLOCKED = (130, 40), (4200, 40)
 # TSQR starts where a panel outgrows the device's registers. But in single precision a card with
 # fast float64 has Gram panels of any height, until V outgrows the workspace. An odd height
 # gets there sooner, as its padded copy takes some.
@@ -86,18 +86,19 @@ SAMPLES = [
         for regime, shape in XPU_SHAPES.items()
     ),
     *(_on_cuda(op, "tiny", SMALL) for op in _MAKERS),
-    _on_cuda("linalg_qr", "blocked", CUDA_BLOCKED),
-    _on_cuda("geqrf", "blocked", CUDA_BLOCKED),
-    _on_cuda("linalg_householder_product", "block_reflectors", CUDA_BLOCKED),
-    _on_cuda("ormqr", "block_reflectors", CUDA_BLOCKED),
-    # Gram panels, sums that programs share, and groups of blocks. Only the panel has a complex
-    # form, and the tall samples reach that.
-    _on_cuda("linalg_qr", "blocked", (600, 130), (torch.float32, torch.float64)),
+    *(_on_cuda(op, "single", (4200, 1)) for op in _MAKERS),
+    *(_on_cuda(op, "pipelined", CUDA_PIPELINED) for op in ("linalg_qr", "geqrf")),
+    *(_on_cuda(op, "blocked", CUDA_BLOCKED) for op in ("linalg_qr", "geqrf")),
+    _on_cuda("linalg_householder_product", "block_reflectors", CUDA_PIPELINED),
+    _on_cuda("ormqr", "block_reflectors", CUDA_PIPELINED),
+    # Sums that programs share, and groups of blocks. Only the panel has a complex form, and the
+    # other samples reach that.
+    _on_cuda("linalg_qr", "blocked", (1500, 130), (torch.float32, torch.float64)),
     *(_on_cuda("linalg_qr", "tall", shape, dtypes) for shape, dtypes in CUDA_TALL.items()),
     _on_cuda("geqrf", "tall", *next(iter(CUDA_TALL.items()))),
     Sample("linalg_qr_backward", _backward, SMALL),
     Sample("linalg_qr_backward", _backward, (40, 4, 3), regime="tiny"),
-    Sample("linalg_qr_backward", _backward, CUDA_BLOCKED, regime="products"),
+    Sample("linalg_qr_backward", _backward, CUDA_PIPELINED, regime="products"),
     # A product whose sums are long enough for programs to share.
     Sample("linalg_qr_backward", _backward, (4100, 40), "cuda", "products", (torch.float32,)),
 ]

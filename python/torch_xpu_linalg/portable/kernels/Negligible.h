@@ -11,6 +11,16 @@ struct Householder {
   Real beta;
 };
 
+// From the sum of the whole column's squares. It has no branch.
+INLINE Householder householder_with_tail(Scalar alpha, Real squares) {
+  const Real inverse = sycl::rsqrt(squares);
+  const Real beta = -sycl::copysign(root_from(squares, inverse), real(alpha));
+  const Scalar pivot = alpha - beta;
+  const Scalar scale =
+      COMPLEX ? quick_quotient(conj(pivot), abs2(pivot)) : quick_quotient(Real(1), real(pivot));
+  return {quotient(-pivot, beta, sycl::copysign(inverse, beta)), scale, beta};
+}
+
 // `tail` is the sum of the tail's squares, which from `least_squares` on has lost nothing to
 // underflow.
 INLINE Householder householder(Scalar alpha, Real tail, Real least_squares) {
@@ -18,11 +28,6 @@ INLINE Householder householder(Scalar alpha, Real tail, Real least_squares) {
   if (!has_tail & (abs2(imag(alpha)) < least_squares)) {
     return {Real(0), Real(0), real(alpha)};
   }
-  const Real squares = abs2(alpha) + (has_tail ? tail : 0), inverse = sycl::rsqrt(squares);
-  const Real beta = -sycl::copysign(root_from(squares, inverse), real(alpha));
-  const Scalar pivot = alpha - beta;
-  const Scalar scale =
-      COMPLEX ? quick_quotient(conj(pivot), abs2(pivot)) : quick_quotient(Real(1), real(pivot));
-  const Scalar tau = quotient(-pivot, beta, sycl::copysign(inverse, beta));
-  return {tau, has_tail ? scale : Scalar(Real(0)), beta};
+  const Householder h = householder_with_tail(alpha, abs2(alpha) + (has_tail ? tail : 0));
+  return {h.tau, has_tail ? h.scale : Scalar(Real(0)), h.beta};
 }

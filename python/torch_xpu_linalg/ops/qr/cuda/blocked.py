@@ -14,14 +14,17 @@ use look-ahead of depth one: the next step's columns are updated first, and fact
 stream beside the rest of the update. Both streams join once in each step.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
+from typing import NamedTuple
 
 from ....cuda import steps
 from ....cuda.larfb import reflect
 from ....cuda.limits import BLOCK, PANEL
-from ....cuda.schedule import Matrices, Schedule
+from ....cuda.schedule import Matrices, Schedule, cdiv
 from ....cuda.steps import Reflectors
-from . import tiles
+from ....portable.layout import ceil_power
+from . import pipeline, tiles
 from .panels import Panels, first_programs
 
 
@@ -56,73 +59,102 @@ def _factor_group(panels: Panels, a: Matrices, tau: Matrices, store: Reflectors)
     return Reflectors(v, t, BLOCK)
 
 
-def _allocate_store(s: Schedule, a: Matrices, width: int) -> Reflectors:
-    store = Reflectors.allocate(s, a.batch, a.rows, width)
-    if width > PANEL:  # a panel writes V from its own diagonal down
+def _allocate_store(s: Schedule, a: Matrices, width: int, by_panels: bool = True) -> Reflectors:
+    store = Reflectors.allocate(s, a.batch, a.rows, width, pipeline.spare_cols(s, a.rows, width))
+    if by_panels and width > PANEL:  # a panel writes V from its own diagonal down
         above = (store.t.cols - PANEL) // s.parts
-        steps.fill(s, store.v.block(0, PANEL, rows=above))
+        steps.fill(s, store.v.block(0, PANEL, rows=above, cols=width - PANEL))
     return store
 
 
 def factor_keeping(s: Schedule, a: Matrices, tau: Matrices) -> Reflectors:
-    """geqrf of matrices with at most a block of columns, keeping V and T in the workspace."""
-    return _factor_block(Panels(s, a), a, tau, _allocate_store(s, a, a.cols * s.parts))
+    """R of matrices with at most a block of columns, with V and T in the workspace."""
+    return _factor_block(Panels(s, a, packs=False), a, tau, _allocate_store(s, a, a.cols * s.parts))
+
+
+class _Step(NamedTuple):
+    cols: int
+    pipelined: bool = False
+
+
+def _steps(s: Schedule, a: Matrices, count: int, has_room: Callable[[int], bool]) -> list[_Step]:
+    """Those that update later columns. They leave the last ones for a single launch."""
+    narrow, wide = PANEL // s.parts, BLOCK // s.parts
+
+    def step(rows: int, cols: int, left: int) -> _Step:
+        shape = s.device, s.scalar, a.batch, rows, cols
+        if width := tiles.pipeline_width(*shape[:-1]):
+            return _Step(min(width // s.parts, left), pipelined=True)
+        group = tiles.factoring_group(*shape)
+        while group > BLOCK:
+            # A quarter more is for the partial sums of its update.
+            if group <= left * s.parts and has_room(group + group // 4):
+                return _Step(group // s.parts)
+            group //= 2
+        merges = cols > wide and left > narrow and tiles.merges_panels(*shape)
+        return _Step(wide if merges else narrow)
+
+    found: list[_Step] = []
+    j = 0
+    while j < count and a.cols - j > narrow:
+        if tiles.pipelines_whole(s.device, s.scalar, a.batch, a.rows - j, a.cols - j):
+            break
+        found.append(step(a.rows - j, a.cols - j, count - j))
+        j += found[-1].cols
+    return found
 
 
 def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
     """geqrf. With look-ahead, two stores for V and T alternate between the streams."""
-    narrow, wide, spare = PANEL // s.parts, BLOCK // s.parts, s.spare_beside_partials
+    spare = s.spare_beside_partials
 
     def has_room(width: int) -> bool:
         """For two stores. A batch makes room by being cut into parts."""
         return a.batch > 1 or spare >= 2 * a.rows * width
 
-    def step(j: int) -> int:
-        rows, cols, left = a.rows - j, a.cols - j, tau.rows - j
-        group = tiles.factoring_group(s.device, s.scalar, a.batch, rows, cols)
-        while group > BLOCK:
-            # A quarter more is for the partial sums of its update.
-            if group <= left * s.parts and has_room(group + group // 4):
-                return group // s.parts
-            group //= 2
-        merges = cols > wide and left > narrow
-        return (
-            wide
-            if merges and tiles.merges_panels(s.device, s.scalar, a.batch, rows, cols)
-            else narrow
-        )
+    todo = _steps(s, a, tau.rows, has_room)
 
-    def looks_ahead(j: int, started: bool) -> bool:
-        more = has_room(BLOCK) and j + step(j) < tau.rows
-        return more and tiles.looks_ahead(
-            s.device, s.scalar, a.batch, a.rows - j, a.cols - j, started
-        )
+    def looks_ahead(i: int, rest: Matrices, started: bool) -> bool:
+        more = has_room(BLOCK) and i + 1 < len(todo)
+        return more and tiles.looks_ahead(s.device, s.scalar, *rest[1:4], started)
 
-    with s.scope():
-        panels = Panels(s, a)
-        stores = [
-            _allocate_store(s, a, step(0) * s.parts)
-            for _ in range((a.cols > narrow) + looks_ahead(0, started=False))
-        ]
+    def update_and_factor(panels: Panels | None) -> None:
+        width = max(step.cols for step in todo) * s.parts
+        count = 1 + looks_ahead(0, a, started=False)
+        stores = [_allocate_store(s, a, width, panels is not None) for _ in range(count)]
         j, ahead = 0, False
-        while j < tau.rows:
-            rest, done = a.block(j, j), step(j)
-            if rest.cols <= narrow:
-                if ahead:
-                    s.join()
-                panels.factor(rest, tau.block(j), a, a, keep=False)
-                break
+        for i, (done, pipelined) in enumerate(todo):
+            rest, taus = a.block(j, j), tau.block(j, rows=done)
             with s.look_ahead() if ahead else nullcontext():
-                reflectors = _factor_group(panels, rest, tau.block(j, rows=done), stores[0])
-            behind, ahead, group = ahead, looks_ahead(j, started=ahead), done * s.parts
+                if pipelined or panels is None:
+                    reflectors = pipeline.factor_panel(s, rest, taus, stores[0])
+                else:
+                    reflectors = _factor_group(panels, rest, taus, stores[0])
+            behind, ahead = ahead, looks_ahead(i, rest, started=ahead)
             if behind or ahead:
                 s.join()
             following = reserved = 0
+            group = BLOCK * ceil_power(cdiv(done * s.parts, BLOCK))
             if ahead:
-                following, reserved = step(j + done), first_programs(s, rest)
+                following = todo[i + 1].cols
+                reserved = a.batch if pipelined else first_programs(s, rest)
                 with s.look_ahead():
                     reflect(s, reflectors, rest.block(0, done, cols=following), True, group=group)
                 stores.reverse()
             trailing = rest.block(0, done + following)
             reflect(s, reflectors, trailing, True, group=group, reserved=reserved)
             j += done
+
+    j = sum(step.cols for step in todo)
+    last, taus = a.block(j, j), tau.block(j)
+    ends_pipelined = taus.rows > 0 and tiles.pipelines_whole(s.device, s.scalar, *last[1:4])
+    all_pipelined = all(step.pipelined for step in todo) and (ends_pipelined or taus.rows <= 0)
+    with s.scope():
+        panels = None if all_pipelined else Panels(s, a)
+        if todo:
+            with s.scope():
+                update_and_factor(panels)
+        if ends_pipelined:
+            pipeline.factor(s, last, taus, last)
+        elif panels and taus.rows > 0:
+            panels.factor(last, taus, a, a, keep=False)

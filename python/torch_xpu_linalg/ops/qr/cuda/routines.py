@@ -10,7 +10,8 @@ from ...._core.faults import Unsupported
 from ....cuda import steps
 from ....cuda.limits import BLOCK
 from ....cuda.schedule import Matrices, Schedule
-from . import apply, blocked, tiles, tiny, tsqr
+from . import apply, blocked, pipeline, single, tiles, tiny, tsqr
+from .tuning import QrTuning
 
 BLOCKED = Regime("blocked", "blocked Householder")
 TALL = Regime("tall", "tall: TSQR")
@@ -70,8 +71,30 @@ def _factor_flat(s: Schedule, a: Matrices, packed: Matrices, tau: Matrices) -> N
     s.regime = regime
 
 
+def _factor_at_once(
+    s: Schedule, a: Matrices, tau: Matrices | None, r: Matrices, q: Matrices | None
+) -> bool:
+    """geqrf, or qr without ``tau``, if the matrices are too small to gain from blocks."""
+    shape = s.device, s.scalar, a.batch, a.rows, a.cols
+    fits = tiles.pipelines_whole(*shape) and (not q or tiles.pipelines_q(*shape))
+    large = a.rows * max(a.cols, q.cols if q else 0) > s.device.tuned(QrTuning).tiny_latency_size
+    if not (fits and large) and tiny.factor(s, a, tau, r, q):
+        return True
+    if tiny.factor_short(s, a, tau, r, q):
+        return True
+    if not fits:
+        return single.factor(s, a, tau, r, q)
+
+    def emit(part: range) -> None:
+        pipeline.factor(s, a.part(part), tau and tau.part(part), r.part(part), q and q.part(part))
+
+    s.regime = pipeline.PIPELINED
+    s.in_parts(a.batch, emit)
+    return True
+
+
 def geqrf(s: Schedule, a: Matrices, packed: Matrices, tau: Matrices) -> None:
-    if tiny.factor(s, a, tau, packed, None) or tiny.factor_short(s, a, tau, packed, None):
+    if _factor_at_once(s, a, tau, packed, None):
         return
     if _is_flat(s, packed):
         _factor_flat(s, a, packed, tau)
@@ -97,7 +120,8 @@ def _qr_by_reflectors(
         _factor(s, a, packed, tau)
     else:
         steps.copy(s, a, packed)
-        if q is not None and a.cols <= min(q.cols, BLOCK // s.parts):
+        by_panels = not tiles.pipelines_whole(s.device, s.scalar, *a[1:4])
+        if by_panels and q is not None and a.cols <= min(q.cols, BLOCK // s.parts):
             reflectors = blocked.factor_keeping(s, packed, tau)
             steps.copy(s, packed, r, highest=0)
             apply.expand(s, reflectors, None, work)
@@ -132,7 +156,7 @@ def _qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None) -> None:
 
 def qr(s: Schedule, a: Matrices, r: Matrices, q: Matrices | None = None) -> None:
     """The shapes of ``r`` and ``q`` say which mode."""
-    if tiny.factor(s, a, None, r, q) or tiny.factor_short(s, a, None, r, q):
+    if _factor_at_once(s, a, None, r, q):
         return
     if _is_flat(s, r):
         tau, square = s.allocate(a.batch, a.rows, 1), r.block(cols=a.rows)
@@ -150,7 +174,7 @@ def orgqr(s: Schedule, packed: Matrices, tau: Matrices, q: Matrices) -> None:
         apply.form_q(s, packed.part(part), tau.part(part), work)
         steps.copy(s, work, q.part(part))
 
-    if not tiny.factor(s, packed, tau, None, q):
+    if not (tiny.factor(s, packed, tau, None, q) or single.multiply(s, packed, tau, None, q)):
         s.regime = BLOCK_REFLECTORS
         s.in_parts(q.batch, emit)
 
@@ -176,6 +200,7 @@ def ormqr(
         apply.multiply(s, packed.part(part), tau.part(part), work, not adjoint)
         steps.copy(s, work.transposed(), result.part(part), conjugate=True)
 
-    if not tiny.multiply(s, packed, tau, c, result, left, adjoint):
+    arguments = s, packed, tau, c, result, left, adjoint
+    if not (tiny.multiply(*arguments) or single.multiply(*arguments)):
         s.regime = BLOCK_REFLECTORS
         s.in_parts(c.batch, from_left if left else from_right)

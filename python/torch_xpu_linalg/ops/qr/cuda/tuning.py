@@ -25,6 +25,19 @@ class PanelShape(NamedTuple):
     busy_warps: int  # when matrices outnumber multiprocessors
 
 
+class PipelineTile(NamedTuple):
+    height: int  # of the tallest matrices that it serves
+    rows: int  # of a work-item
+    cols: int  # of a thread block
+
+
+class PipelineTuning(NamedTuple):
+    tiles: tuple[PipelineTile, ...]
+    # Warps for each multiprocessor, up to which it takes whole matrices, and that a panel may have.
+    whole_load: float
+    panel_load: float
+
+
 @dataclass(frozen=True)
 class QrTuning:
     # The first that holds a matrix serves it.
@@ -72,6 +85,24 @@ class QrTuning:
     # The steps of a warp that cost what block reflectors do.
     blocking_launch_cost: int = 50_000
     blocking_matrix_cost: int = 256
+
+    # For float32, float64, complex64 and complex128.
+    pipelines: tuple[PipelineTuning, ...] = (
+        PipelineTuning((PipelineTile(1024, 4, 8),), whole_load=24, panel_load=0),
+        PipelineTuning((PipelineTile(256, 2, 8), PipelineTile(2048, 4, 4)), 40, 16),
+        PipelineTuning((PipelineTile(256, 2, 4), PipelineTile(2048, 4, 4)), 60, 16),
+        PipelineTuning((PipelineTile(512, 2, 4), PipelineTile(2048, 4, 4)), 40, 16),
+    )
+    least_panel_share: float = 0.1
+    q_rows_load: float = 16
+    pipelined_q_cols: int = 128
+    tiny_latency_size: int = 1 << 30
+
+    # A single reflector: the least rows of a span, the most spans, and the most columns that it is
+    # applied to, each of which reads it anew.
+    single_rows: int = 2048
+    single_spans: int = 1024
+    single_cols: int = 16
 
     # Shuffles bound a step, so fewer warps lose up to 10% in latency, and gain up to 40% in
     # throughput.
