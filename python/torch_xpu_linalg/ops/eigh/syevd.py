@@ -13,10 +13,12 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ..._core.faults import Unsupported
+from ..._core.router import uses_cuda
 from ...portable import Grid, Limits
 from ...portable.layout import arena_bytes, resolved
 from ..qr import householder
 from . import sytd2
+from .cuda import two_stage
 from .layout import block_room, ql_bytes, team_grid
 from .sytrd import Reduced, sytrd
 from .tridiagonal import stebz, stedc
@@ -60,12 +62,23 @@ def syevd(
         launch(grid, a=lower, values=values, vectors=vectors, n=n, conjugate=upper, **arguments)
         return (values, vectors), regime
 
-    (tridiagonal, packed, tau), regime = tridiagonalise(lower, upper, with_vectors, tuning)
-    if packed is None:
-        return (stebz(tridiagonal, tuning), None), regime
+    if not with_vectors:
+        values, regime = values_alone(lower, tuning)
+        return (values, None), regime
+    (tridiagonal, packed, tau), regime = tridiagonalise(lower, upper, True, tuning)
+    assert packed is not None
     values, vectors = stedc(tridiagonal, tuning)
     vectors = vectors.to(a.dtype)  # which frees the real ones
     return (values, householder.ormqr(packed, tau, vectors, adjoint=False)), regime
+
+
+def values_alone(lower: Tensor, tuning: Tuning = TUNING) -> tuple[Tensor, Regime]:
+    """By a reduction and bisection. A matrix's conjugate has the same values."""
+    if uses_cuda(lower) and two_stage.suits(lower, tuning):
+        tridiagonal, regime = two_stage.tridiagonalise(lower)
+    else:
+        (tridiagonal, _, _), regime = tridiagonalise(lower, False, False, tuning)
+    return stebz(tridiagonal, tuning), regime
 
 
 def tridiagonalise(

@@ -20,7 +20,7 @@ from .errors import eigh_errors
 from .many import eigh_many
 from .measuring import assert_gate, factors_workload, list_workload, values_workload
 from .syevd import syevd
-from .tuning import TUNING
+from .tuning import TUNING, Tuning
 
 _WATCHED = (NAME, "bmm", *qr.WATCHED)
 
@@ -30,15 +30,12 @@ def _forced(a: Tensor, UPLO: str, compute_v: bool) -> Any:
         return getattr(torch.ops.aten, NAME)(a, UPLO, compute_v)
 
 
-def _blocked(shares: bool, a: Tensor, UPLO: str, compute_v: bool) -> Any:
-    """The blocked reduction at any size: one that needs it would take the host device long."""
-    tuning = replace(TUNING, resident_bytes=0)
-    if shares:
-        tuning = replace(tuning, shared_bytes=0, relaunched_bytes=0)
+def _retuned(tuning: Tuning, a: Tensor, UPLO: str, compute_v: bool) -> Any:
+    """For the regimes of large matrices, which would take the host device long."""
 
     def compute(a: Tensor) -> Any:
-        results, regime = syevd(a[None], tuning=tuning)
-        return [x[0] for x in results if x is not None], regime
+        results, regime = syevd(a[None], with_vectors=compute_v, tuning=tuning)
+        return [a.new_empty(0) if x is None else x[0] for x in results], regime
 
     results = attempt("eigh", NAME, compute, a)
     return results or getattr(torch.ops.aten, NAME)(a, UPLO, compute_v)
@@ -88,7 +85,15 @@ def _eigh_many(inputs: Inputs) -> Workload:
 
 _SINGLE = (torch.float32,)
 _regime = partial(_case, function=_forced)
-_streamed, _shared = (partial(_case, function=partial(_blocked, x)) for x in (False, True))
+_BLOCKED = replace(TUNING, resident_bytes=0)
+_streamed, _shared, _two_stage = (
+    partial(_case, function=partial(_retuned, tuning))
+    for tuning in (
+        _BLOCKED,
+        replace(_BLOCKED, shared_bytes=0, relaunched_bytes=0),
+        replace(TUNING, two_stage=True),
+    )
+)
 TOOLS = Tools(
     "eigh",
     [
@@ -102,6 +107,11 @@ TOOLS = Tools(
         Sample(NAME, _regime, (260, 260), "cuda", "resident", _SINGLE),  # in several work-groups
         Sample(NAME, _streamed, (99, 99), regime="streamed", dtypes=_SINGLE),
         Sample(NAME, _shared, (200, 200), regime="shared", dtypes=_SINGLE),
+        # Its bulges are chased by one work-group, and by several.
+        Sample(NAME, partial(_two_stage, compute_v=False), (99, 99), "cuda", "two_stage"),
+        Sample(
+            NAME, partial(_two_stage, compute_v=False), (550, 550), "cuda", "two_stage", _SINGLE
+        ),
     ],
     {"eigh": _eigh, "eigvalsh": _eigvalsh, "eigh_many": _eigh_many},
     # Its results are unique. The family's own tests take the samples of linalg.eigh.

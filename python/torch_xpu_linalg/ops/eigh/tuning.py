@@ -59,6 +59,11 @@ class Tuning:
     terms_per_lane: int = 32
     rows_per_lane: int = 32
 
+    # On CUDA, values alone go through a band from this side, and so many bytes in a batch.
+    two_stage: bool | None = None  # overrules those
+    two_stage_side: int = 256
+    two_stage_bytes: int = 32 << 20
+
     # On CUDA, stock takes up to this side in one batched routine,
     stock_batched_side: int = 32
     # whose workspace is 4 GiB for 16,384 3×3 matrices, and which fails from about 65,000.

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from ... import portable
 from ..._core.family import Regime
-from ..eigh.syevd import tridiagonalise
-from ..eigh.tridiagonal import stebz, stedc
+from ..eigh.syevd import tridiagonalise, values_alone
+from ..eigh.tridiagonal import stedc
 from ..qr import householder
 from .layout import Factors, Wanted, blank
 
@@ -26,10 +26,11 @@ GRAM = Regime("gram", "eigenvectors of the Gram matrix in double precision, then
 def by_gram(a: Tensor, wanted: Wanted) -> Factors:
     """The reduced SVD, for m ≥ n. No square of float32 or complex64 can leave float64's range."""
     (_, m, n), real = a.shape, a.dtype.to_real()
-    (tridiagonal, packed, tau), _ = tridiagonalise(_negated_gram(a), False, wanted.vectors)
-    if packed is None:
-        values = stebz(tridiagonal).abs_().sqrt_().to(real)  # noise has either sign
+    if not wanted.vectors:
+        values = values_alone(_negated_gram(a))[0].abs_().sqrt_().to(real)  # noise has either sign
         return Factors(None, values.sort(descending=True).values, None)
+    (tridiagonal, packed, tau), _ = tridiagonalise(_negated_gram(a), False, True)
+    assert packed is not None
 
     # Only the tridiagonal problem needs double precision. The way back rounds V anyway.
     packed, tau = packed.to(a.dtype), tau.to(a.dtype)

@@ -32,8 +32,8 @@ struct Block {
   }
 
   // By one sub-group, from the diagonal in `values`. Returns whether it converged.
-  INLINE bool solve_leaf(int leaf, int width, Arena room) const {
-    const int rows = size_of(leaf, width), first = leaf * width, ld = width | 1;
+  INLINE bool solve_leaf(int index, int width, Arena room) const {
+    const int rows = size_of(index, width), first = index * width, ld = width | 1;
     Real *q = room.take<Real>(width * ld), *diagonal = room.take<Real>(width);
     Real* off_diagonal = room.take<Real>(width + 1) + 1;
     Rotation* turns = room.take<Rotation>(width);

@@ -1,0 +1,1 @@
+"""What CUDA does in its own way: the reduction in two stages."""
