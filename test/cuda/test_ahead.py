@@ -1,6 +1,7 @@
 """Compiling before the first call: the families' lists, ``build``, and the background process."""
 
 import os
+import queue
 import random
 import subprocess
 import time
@@ -17,11 +18,13 @@ from torch_xpu_linalg._core.family import FAMILIES, Family
 from torch_xpu_linalg._core.faults import KernelFault, Unsupported
 from torch_xpu_linalg.cli import main
 from torch_xpu_linalg.cuda import ahead, binaries, driver, launch, nvrtc, workers
+from torch_xpu_linalg.cuda.schedule import Variant
 from torch_xpu_linalg.ops.lstsq import fused, rank
 from torch_xpu_linalg.ops.lstsq.cuda import lapack as lstsq
 from torch_xpu_linalg.ops.pivoted import geqp3
 from torch_xpu_linalg.ops.qr import qr_derivative, triangular
 from torch_xpu_linalg.ops.qr.cuda import lapack, variants
+from torch_xpu_linalg.ops.svd import variants as svd_variants
 from torch_xpu_linalg.portable import limits
 from torch_xpu_linalg.portable.ahead import NvrtcJob
 
@@ -102,10 +105,11 @@ def test_the_jobs_compile_what_the_portable_kernels_load(monkeypatch):
     of_qr = set(FAMILIES["qr"].cuda_kernels(H100, like.dtype))
     listed = set(FAMILIES["lstsq"].cuda_kernels(H100, like.dtype)) - (of_svd - of_qr)
     assert loaded == {(x.file.name, x.defines) for x in listed if isinstance(x, NvrtcJob)}
-    sources = Path(txl.__file__).parent.glob("ops/*/kernels/*.cpp")
+    sources = Path(txl.__file__).parent.glob("ops/**/kernels/*.cpp")
     lists = [f.cuda_kernels for f in FAMILIES.values() if f.cuda_kernels]
-    jobs = [x for every in lists for x in every(H100, torch.float64)]
-    assert {x.file for x in jobs if isinstance(x, NvrtcJob)} == set(sources)
+    jobs = [x for every in lists for dtype in DTYPES[:2] for x in every(H100, dtype)]
+    planned = {x.source.file for x in jobs if isinstance(x, Variant) and x.source}
+    assert {x.file for x in jobs if isinstance(x, NvrtcJob)} | planned == set(sources)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
@@ -132,8 +136,9 @@ def test_after_a_build_nothing_compiles(monkeypatch, capsys):
     total = len(set(FAMILIES["qr"].cuda_kernels(CARDS["RTX4060"], torch.float64)))
     assert f"] {total}/{total} kernels" in output.err
     monkeypatch.delattr(binaries, "_compile")
+    monkeypatch.delattr(nvrtc, "_compile")
     for each in schedule("RTX4060", "reduced", (3000, 700), torch.float64).launches:
-        assert binaries.fetch(each.variant, binaries.Target(89, gluon=True)) == BINARY
+        assert binaries.fetch(each.variant, binaries.Target(89, gluon=True)).image == BINARY.image
 
 
 def fail():
@@ -170,6 +175,22 @@ def test_only_the_first_miss_of_a_dtype_starts_the_background(monkeypatch):
     for _ in range(2):
         ahead.after_miss(H100, DTYPES[0], [absent])
     assert started == [("qr", "float32", tuple(H100[:5]))]
+
+
+@pytest.mark.parametrize("processes", [2, 16])
+def test_the_first_large_svd_starts_on_all_its_stages_if_there_are_cores(monkeypatch, processes):
+    started = queue.Queue()
+    monkeypatch.setattr(launch, "device_facts", lambda index: H100)
+    monkeypatch.setattr(svd_variants, "_begun", set())
+    monkeypatch.setattr(ahead, "compiling_processes", lambda: processes)
+    monkeypatch.setattr(ahead, "in_threads", lambda work, jobs: started.put(jobs))
+    for _ in range(2):
+        svd_variants.begin(torch.empty(1, 2048, 2048, device="meta"), widens=True)
+    if processes == 16:
+        jobs = started.get(timeout=60)
+        assert set(jobs) <= set(ahead.jobs_of(svd_variants.every(H100, torch.float32), H100))
+        assert any(x.variant.kernel == "gram_panel_kernel" for x in jobs if hasattr(x, "variant"))
+    assert started.empty()
 
 
 def note_process_and_hang():

@@ -16,9 +16,10 @@ from typing import Any
 import torch
 
 from .._core.family import FAMILIES
+from .._core.faults import KernelFault
 from . import binaries
 from .schedule import Device, Variant
-from .workers import compiling_processes, python_command
+from .workers import compiling_processes, in_threads, python_command
 
 SWITCH = "TORCH_XPU_LINALG_COMPILE_AHEAD"  # 0 for no background process
 
@@ -75,6 +76,18 @@ def after_miss(device: Device, dtype: torch.dtype, missing: Iterable[Variant]) -
         if missed and family.likely_kernels and task not in _started:
             _started.add(task)
             _start(task)
+
+
+def alongside(jobs: Sequence[Job]) -> None:
+    """Compile in threads what a call is about to need in turn. It waits for each where it does."""
+
+    def compile_all() -> None:
+        with suppress(KernelFault):  # which the call will report
+            in_threads(lambda job: job(), jobs)
+
+    if os.environ.get(SWITCH) != "0" and compiling_processes() > _FEWEST_PROCESSES:
+        with suppress(RuntimeError):  # no thread starts at exit
+            threading.Thread(target=compile_all).start()
 
 
 def _start(task: tuple[Any, ...]) -> None:

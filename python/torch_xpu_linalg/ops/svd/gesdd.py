@@ -13,7 +13,7 @@ from ..._core.faults import Unsupported
 from ...portable.layout import resolved
 from ..eigh.tridiagonal import stebz, stedc
 from ..qr import householder
-from . import gesvj
+from . import gesvj, variants
 from .gebrd import gebrd
 from .gram import GRAM, by_gram
 from .layout import Factors, Wanted, blank
@@ -44,6 +44,8 @@ def _not_wide(a: Tensor, wanted: Wanted, tuning: Tuning) -> tuple[Factors, Regim
     completes = wanted.vectors and wanted.full and m > n
     widens = device.fast_double if tuning.by_gram is None else tuning.by_gram
     widens &= a.dtype.to_real() == torch.float32
+    if a.is_cuda and wanted.vectors and n > tuning.jacobi_side:
+        variants.begin(a, widens)
     if widens and m <= tuning.gram_aspect * n and not completes:
         return by_gram(a, wanted), GRAM
     if m > n:

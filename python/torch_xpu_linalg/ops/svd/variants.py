@@ -1,17 +1,21 @@
-"""All that the family's calls may compile on CUDA."""
+"""What the family's calls may compile on CUDA."""
 
 from collections.abc import Iterator
 from itertools import product
 
 import torch
+from torch import Tensor
 
-from ...cuda import gemm
+from ...cuda import ahead, gemm, launch
 from ...cuda.ahead import Job
-from ...cuda.request import scalar_of
+from ...cuda.request import column_major, contiguous, scalar_of
 from ...cuda.schedule import Device, Variant
 from ...portable.ahead import job
+from ..eigh import sytd2
 from ..eigh import variants as of_eigh
+from ..eigh.tridiagonal import BLOCKS
 from ..qr import variants as of_qr
+from ..qr.cuda import lapack as qr
 from . import gebrd, gesvj
 
 
@@ -27,3 +31,35 @@ def every(device: Device, dtype: torch.dtype) -> Iterator[Variant | Job]:
         yield job(gebrd.KERNEL, device, dtype, ON_CHIP=on_chip, COOPERATIVE=cooperative)
     yield from of_eigh.of_tridiagonal(device, dtype.to_real())
     yield from of_qr.every(device, dtype.to_real())  # the bidiagonal matrix is real
+
+
+_begun: set[tuple[int, torch.dtype]] = set()
+
+
+def begin(a: Tensor, widens: bool) -> None:
+    """Before the first SVD with vectors that takes many launches, for a CUDA tensor with m ≥ n.
+
+    Its stages would each wait for the compiler in turn, so they all start on that now.
+    """
+    if (a.get_device(), a.dtype) not in _begun:
+        _begun.add((a.get_device(), a.dtype))
+        device = launch.device_facts(a.get_device())
+        ahead.alongside(ahead.jobs_of(_of_stages(device, a.dtype, *a.shape, widens), device))
+
+
+def _of_stages(
+    device: Device, dtype: torch.dtype, batch: int, m: int, n: int, widens: bool
+) -> Iterator[Variant | Job]:
+    square = column_major((batch,), n, n)
+    requests = (
+        qr.qr_request(*contiguous(batch, m, n), "reduced"),
+        qr.ormqr_request(square, square, True, False),
+    )
+    yield from (x.variant for each in requests for x in each.schedule(device, dtype).launches)
+    yield job(BLOCKS, device, torch.float64 if widens else dtype.to_real())
+    for cooperative in False, True:
+        if widens:
+            wide = torch.promote_types(dtype, torch.float64)
+            yield job(sytd2.KERNEL, device, wide, COOPERATIVE=cooperative)
+        else:
+            yield job(gebrd.KERNEL, device, dtype, ON_CHIP=True, COOPERATIVE=cooperative)
