@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from spectra import assert_eigh_gate, hard, ours
+from spectra import assert_eigh_gate, assert_values_agree, hard, ours
 
-from support import ran_on, randn
+from support import DTYPES, name_of, ran_on, randn
 from support.streams import assert_follows_the_stream_and_never_waits, assert_replays_in_a_graph
 from torch_xpu_linalg.ops.eigh import sytd2
 from torch_xpu_linalg.ops.eigh.tuning import TUNING
@@ -33,7 +33,8 @@ def matrices(regime, seed=0):
 
 def solved(a, regime):
     with ours(CUDA, regime):
-        return *torch.linalg.eigh(a), torch.linalg.eigvalsh(a)
+        alone = torch.linalg.eigvalsh(a)  # which may go through a band
+        return *torch.linalg.eigh(a), alone
 
 
 @regimes
@@ -41,8 +42,19 @@ def test_the_same_bits_within_the_gate(regime):
     a = matrices(regime)
     expected = solved(a, regime)
     assert_eigh_gate(a, *expected[:2])
+    assert_values_agree(expected[2], expected[0])
     for _ in range(3):
         assert all(map(torch.equal, solved(a, regime), expected))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
+@pytest.mark.parametrize(("batch", "n"), [(300, 390), (1, 4500)])
+def test_values_alone_through_a_band(batch, n, dtype):
+    for fill in torch.ones, torch.rand, torch.randn:
+        a = fill(batch, n, n, dtype=dtype, device=CUDA)
+        with ours(CUDA, "two_stage"):
+            alone = torch.linalg.eigvalsh(a)
+        assert_values_agree(alone, torch.linalg.eigh(a).eigenvalues)
 
 
 @pytest.mark.parametrize(("batch", "n"), [(140, 261), (9, 1000), (1, 3001)])

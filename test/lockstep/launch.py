@@ -37,10 +37,11 @@ def install(monkeypatch):
     def on(kernel, like, **choices):
         launcher = bind(kernel, like, **choices)
 
-        def checked(grid, **arguments):
-            if grid.groups:
-                launched.append(kernel.name)
-                _Call(kernel, like, choices, grid).check(launcher, arguments)
+        def checked(grid, phases=(), **arguments):
+            for each in [[x] for x in phases] or [()]:
+                if grid.groups:
+                    launched.append(kernel.name)
+                    _Call(kernel, like, choices, grid).check(launcher, each, arguments)
 
         return checked
 
@@ -111,7 +112,7 @@ class _Call:
     def fail(self, message):
         raise Fault(f"{self.title}: {message}")
 
-    def check(self, launcher, arguments):
+    def check(self, launcher, phases, arguments):
         self.check_grid()
         tensors = {name: x for name, x in arguments.items() if isinstance(x, torch.Tensor)}
         # Arguments that share a storage share its copy, under the last one's name.
@@ -128,7 +129,7 @@ class _Call:
                 for name, x in tensors.items()
             }
             _Call.current = self
-            launcher(self.grid, **arguments | views)
+            launcher(self.grid, phases, **arguments | views)
             results.append(self.copies)
         self.compare(tensors, *results)
         for name, copy in self.copies.items():

@@ -134,7 +134,7 @@ def test_a_backward_pass_inside_compiled_code_is_not_traced(device, monkeypatch)
     [("highest", f32, False), ("high", f32, True), ("high", f64, False)],
 )
 def test_on_cuda_stocks_formula_serves_only_at_full_precision(request, precision, dtype, ours):
-    a = well_conditioned((50, 40), dtype)
+    a = well_conditioned((40, 50), dtype)
     reference = expected(a)
     request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
     torch.set_float32_matmul_precision(precision)

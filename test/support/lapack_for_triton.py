@@ -9,13 +9,30 @@ import torch_xpu_linalg as txl
 from torch_xpu_linalg._core.measures import widen
 from torch_xpu_linalg.cuda import gemm, launch, request
 from torch_xpu_linalg.cuda.schedule import Matrices
+from torch_xpu_linalg.ops.eigh.cuda import two_stage
 from torch_xpu_linalg.ops.lstsq.cuda import lapack as lstsq
+from torch_xpu_linalg.ops.qr import qr_derivative
+from torch_xpu_linalg.ops.qr.cuda import backward
 from torch_xpu_linalg.ops.qr.cuda import lapack as qr
 
 
 def _triangularize(a, b, layouts):
     packed, tau = torch.geqrf(a)
     return packed, torch.ormqr(packed, tau, b, transpose=True)
+
+
+def _gradient(*operands):
+    *tensors, (_, *layouts) = operands
+    given = (x if layout else None for x, layout in zip(tensors, layouts, strict=True))
+    return qr_derivative._by_products(*given, on_kernels=False)[0]
+
+
+def _diagonalised(a, layout):
+    """A tridiagonal matrix with nothing beside its diagonal, as real numbers in a's dtype."""
+    values = torch.linalg.eigvalsh(a)
+    units = values.abs().amax(-1)
+    reals = (values / units[:, None]).flatten(), 0 * values.flatten(), units
+    return [torch.cat([x, x]).view(a.dtype) for x in reals]
 
 
 # By the function that describes a call. Each takes its inputs, and then that function's arguments.
@@ -25,6 +42,8 @@ _ROUTINES = {
     qr.orgqr_request: lambda a, tau, details: [torch.orgqr(a.tril(-1), tau)],
     qr.ormqr_request: lambda a, tau, c, details: [torch.ormqr(a.tril(-1), tau, c, *details[-2:])],
     gemm.gemm_request: lambda a, b, details: [a @ b],
+    backward.request: _gradient,
+    two_stage.request: _diagonalised,
     lstsq.request: _triangularize,
 }
 

@@ -15,6 +15,7 @@ from .runtime import Limits, limits, runtime_of
 from .source import Parameter, constant_of, parameters_of, text_of
 
 Defines = tuple[str, ...]
+Phases = Sequence[tuple[int, int]]  # for each launch its first, and the one after its last
 
 # Each fills whole words, so that the arguments are aligned as they follow one another.
 _FORMATS = {
@@ -28,6 +29,7 @@ _FORMATS = {
 }
 # As the runtimes' ``load`` takes them: the bytes of a value, or a mark.
 _SIZES = {"pointer": 0, "LocalMemory": -1, "int": 4, "float": 4, "Strided": 32}
+_pack_phases = struct.Struct("=" + 2 * _FORMATS["int"]).pack_into
 
 
 class Grid(NamedTuple):
@@ -119,12 +121,21 @@ class Launcher:
         self._strided = [i for i, (kind, _) in enumerate(given) if kind == "Strided"][::-1]
         self._pack = struct.Struct("=" + "".join(formats)).pack_into
         self._buffer = _Buffer(formats)
+        if "first_phase" in self._names:
+            self._phases_at = struct.calcsize(
+                "=" + "".join(formats[: self._names.index("first_phase")])
+            )
 
-    def __call__(self, grid: Grid, **arguments: Any) -> None:
+    def __call__(self, grid: Grid, phases: Phases = (), /, **arguments: Any) -> None:
         """Launch on the current stream. ``None`` is a null pointer.
 
         A kernel sees a tensor's memory, so conjugate and negative views must be resolved first.
+
+        With ``phases`` there is a launch for each, which gives the neighbouring parameters
+        ``first_phase`` and ``end_phase`` their values. The others are bound once for all.
         """
+        if phases:
+            arguments["first_phase"], arguments["end_phase"] = phases[0]
         if len(arguments) != len(self._names):
             wrong = set(arguments).symmetric_difference(self._names)
             raise TypeError(f"missing or unknown kernel arguments: {', '.join(sorted(wrong))}")
@@ -140,3 +151,6 @@ class Launcher:
         groups, group_size, local_bytes = grid
         if groups:
             self._launch(groups, group_size, local_bytes, addresses)
+            for first, end in phases[1:]:
+                _pack_phases(memory, self._phases_at, first, end)
+                self._launch(groups, group_size, local_bytes, addresses)

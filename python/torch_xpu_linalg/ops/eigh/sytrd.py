@@ -1,6 +1,5 @@
 """Reduction to tridiagonal form: lays out the work of ``kernels/Sytrd.cpp``."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
+from ...portable.kernel import Phases
 from ...portable.layout import arena_bytes, floor_power
 from ...portable.sharing import Sharing, planned
 from .tridiagonal import Tridiagonal
@@ -67,17 +67,16 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     return Plan(Sharing.of(device, grid, groups, workspace), team, on_chip)
 
 
-def _launches(n: int, block: int, at_once: bool) -> Iterator[tuple[int, int]]:
-    """The first phase of each, and the one after its last."""
+def _launches(n: int, block: int, at_once: bool) -> Phases:
     start, update, phases = map(KERNEL.constant, ("kMeasure", "kUpdate", "kPhases"))
     end = (n - 1) * phases + 1
     if at_once:
-        yield start, end
-        return
-    for phase in range(start, end):
-        step, kind = divmod(phase, phases)
-        if phase < 0 or kind != update or step % block == block - 1:
-            yield phase, phase + 1
+        return [(start, end)]
+    return [
+        (phase, phase + 1)
+        for phase in range(start, end)
+        if phase < 0 or phase % phases != update or phase // phases % block == block - 1
+    ]
 
 
 def sytrd(
@@ -87,17 +86,15 @@ def sytrd(
     batch, n, _ = a.shape
     sharing, team, v_on_chip = planned(plan, a.device, tuning, a.dtype, batch, n)
     launch, reduced = sharing.launcher(KERNEL, a), Reduced.blank(a, with_q)
-    for first, end in _launches(n, portable.limits(a.device).lanes // 2, sharing.is_one_launch):
-        launch(
-            a=a,
-            **reduced.tridiagonal._asdict(),
-            packed=reduced.packed,
-            tau=reduced.tau,
-            n=n,
-            conjugate=conjugate,
-            team=team,
-            v_on_chip=v_on_chip,
-            first_phase=first,
-            end_phase=end,
-        )
+    launch(
+        _launches(n, portable.limits(a.device).lanes // 2, sharing.is_one_launch),
+        a=a,
+        **reduced.tridiagonal._asdict(),
+        packed=reduced.packed,
+        tau=reduced.tau,
+        n=n,
+        conjugate=conjugate,
+        team=team,
+        v_on_chip=v_on_chip,
+    )
     return reduced, STREAMED if sharing.groups == 1 else SHARED

@@ -121,22 +121,20 @@ def geqp3(
     r = a.new_empty_strided((batch, steps, n), (steps * n, 1, steps))
     permutation = a.new_empty((batch, n), dtype=torch.int64)
     launch = layout.sharing.launcher(KERNEL, a, ON_CHIP=layout.on_chip)
-    phases = steps + 2 if layout.sharing.is_one_launch else 1
-    for first in range(-1, steps + 1, phases):
-        launch(
-            a=a,
-            packed=packed,
-            tau=tau,
-            r=r,
-            permutation=permutation,
-            m=m,
-            n=n,
-            steps=steps,
-            ld=layout.ld,
-            kept=layout.kept,
-            team=layout.team,
-            first_phase=first,
-            end_phase=first + phases,
-            noise=noise,
-        )
+    at_once = steps + 2 if layout.sharing.is_one_launch else 1
+    launch(
+        [(first, first + at_once) for first in range(-1, steps + 1, at_once)],
+        a=a,
+        packed=packed,
+        tau=tau,
+        r=r,
+        permutation=permutation,
+        m=m,
+        n=n,
+        steps=steps,
+        ld=layout.ld,
+        kept=layout.kept,
+        team=layout.team,
+        noise=noise,
+    )
     return Factors(packed, tau, r, permutation), layout.regime

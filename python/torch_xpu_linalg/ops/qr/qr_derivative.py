@@ -35,8 +35,8 @@ KERNEL = portable.Kernel(__file__, "QrBackward.cpp", "qr_backward")
 _FUSED_WORK = 1 << 17
 # The entries of Q for each work-item of a team, and the least work-group that is worth its launch.
 _ENTRIES_PER_ITEM, _LEAST_GROUP = 16, 128
-# Up to this width the one launch beats stock's formula. The products gain 2.4 times on 1048576×64,
-# and lose on 4096×64, where the host bounds them.
+# In double precision: up to this width the one launch beats stock's formula, and the products gain
+# only on tall input that is too large for the host to bound them.
 _NARROW, _TALL_ASPECT, _TALL_ELEMENTS = 32, 16, 1 << 24
 
 
@@ -52,7 +52,7 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
 
 
 def _beats_stocks_formula(a: Tensor) -> bool:
-    """On an H100, or in accuracy. On other shapes our launches cost up to twice its time."""
+    """On an H100, or in accuracy. Elsewhere the ops of ``_by_products`` cost up to twice as much."""
     m, n = a.shape[-2:]
     if a.dtype in HALF_DTYPES:  # which it lacks
         return True

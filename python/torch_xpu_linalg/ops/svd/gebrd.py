@@ -9,6 +9,7 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
+from ...portable.kernel import Phases
 from ...portable.layout import RUN_BYTES, arena_bytes, ceil_power, floor_power, ld_in_runs, runs_for
 from ...portable.sharing import Sharing, mailbox_bytes, planned
 from ..eigh.tridiagonal import Tridiagonal
@@ -80,8 +81,7 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     return Plan(sharing, team, splits, ld, owned - kept, vectors_on_chip, mail_on_chip, gathered)
 
 
-def _launches(n: int, layout: Plan) -> list[tuple[int, int]]:
-    """The first phase of each, and the one after its last."""
+def _launches(n: int, layout: Plan) -> Phases:
     start, end = KERNEL.constant("kMeasure"), 2 * n - 1
     if layout.sharing.is_one_launch:
         return [(start, end)]
@@ -96,23 +96,21 @@ def gebrd(a: Tensor, with_reflectors: bool, tuning: Tuning) -> tuple[Reduced, Re
     d = a.new_zeros((batch, 2 * n), dtype=a.dtype.to_real())
     e, units, tau = torch.empty_like(d), d.new_empty(batch), a.new_empty((2 * batch, n))
     packed = a.new_empty_strided(a.shape, (n * n, 1, n)) if with_reflectors else None
-    for first, end in _launches(n, layout):
-        launch(
-            a=a,
-            e=e,
-            units=units,
-            packed=packed,
-            tau=tau,
-            batch=batch,
-            n=n,
-            ld=layout.ld,
-            team=layout.team,
-            splits=layout.splits,
-            spilled=layout.spilled,
-            mail_on_chip=layout.mail_on_chip,
-            gathered=layout.gathered,
-            first_phase=first,
-            end_phase=end,
-        )
+    launch(
+        _launches(n, layout),
+        a=a,
+        e=e,
+        units=units,
+        packed=packed,
+        tau=tau,
+        batch=batch,
+        n=n,
+        ld=layout.ld,
+        team=layout.team,
+        splits=layout.splits,
+        spilled=layout.spilled,
+        mail_on_chip=layout.mail_on_chip,
+        gathered=layout.gathered,
+    )
     regime = STREAMED if layout.sharing.groups == 1 else SHARED
     return Reduced(Tridiagonal(d, e, units), packed, tau), regime

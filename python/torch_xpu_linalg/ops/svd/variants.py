@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...cuda import ahead, gemm, launch
 from ...cuda.ahead import Job
-from ...cuda.request import column_major, contiguous, scalar_of
+from ...cuda.request import Shape, column_major, contiguous, scalar_of
 from ...cuda.schedule import Device, Variant
 from ...portable.ahead import job
 from ..eigh import sytd2
@@ -44,15 +44,15 @@ def begin(a: Tensor, widens: bool) -> None:
     if (a.get_device(), a.dtype) not in _begun:
         _begun.add((a.get_device(), a.dtype))
         device = launch.device_facts(a.get_device())
-        ahead.alongside(ahead.jobs_of(_of_stages(device, a.dtype, *a.shape, widens), device))
+        ahead.alongside(ahead.jobs_of(_of_stages(device, a.dtype, a.shape, widens), device))
 
 
 def _of_stages(
-    device: Device, dtype: torch.dtype, batch: int, m: int, n: int, widens: bool
+    device: Device, dtype: torch.dtype, shape: Shape, widens: bool
 ) -> Iterator[Variant | Job]:
-    square = column_major((batch,), n, n)
+    square = column_major(shape[:1], shape[2], shape[2])
     requests = (
-        qr.qr_request(*contiguous(batch, m, n), "reduced"),
+        qr.qr_request(*contiguous(*shape), "reduced"),
         qr.ormqr_request(square, square, True, False),
     )
     yield from (x.variant for each in requests for x in each.schedule(device, dtype).launches)

@@ -160,7 +160,13 @@ def _panel(scalar: Scalar, body: int, warps: int, shared: bool) -> tuple[Variant
     """A panel kernel, and the rows that one of its programs holds."""
     warps = max(warps, limits.PANEL_WARPS * body // leaf_rows(scalar))
     top = max(PANEL // scalar.parts, limits.PANEL_ROW_LANES * warps)
-    constants = {"PARTS": scalar.parts, "WARPS": warps, "TOP": top, "BODY": body, "SHARED": shared}
+    constants: dict[str, Any] = {
+        "PARTS": scalar.parts,
+        "WARPS": warps,
+        "TOP": top,
+        "BODY": body,
+        "SHARED": shared,
+    }
     aligned = _aligned_panel(scalar, "reduction")
     variant = _variant("panel_kernel", scalar, aligned, warps, cooperative=shared, **constants)
     return variant, top + body
