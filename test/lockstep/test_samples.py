@@ -18,7 +18,11 @@ def cases():
     for sample in SAMPLES:
         label = f"{sample.op}-{sample.regime}-{'x'.join(map(str, sample.shape))}"
         large = math.prod(sample.shape) > 50_000
-        for index, dtype in enumerate(sample.dtypes[:1] if large else sample.dtypes):
+        dtypes = sample.dtypes
+        if (sample.op, sample.regime) == ("linalg_qr_backward", "products"):
+            # In single precision it is all one plan, which ``test_backward_plan.py`` runs.
+            dtypes = [x for x in dtypes if x.to_real() == torch.float64]
+        for index, dtype in enumerate(dtypes[:1] if large else dtypes):
             marks = pytest.mark.slow if large or index else ()
             yield pytest.param(sample, dtype, id=f"{label}-{name_of(dtype)}", marks=marks)
 
