@@ -52,7 +52,7 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
 
 
 def _beats_stocks_formula(a: Tensor) -> bool:
-    """On an H100, or in accuracy. Elsewhere the ops of ``_by_products`` cost up to twice as much."""
+    """On an H100, or in accuracy. Elsewhere ``_by_products`` takes up to twice its time."""
     m, n = a.shape[-2:]
     if a.dtype in HALF_DTYPES:  # which it lacks
         return True

@@ -4,10 +4,10 @@ On entry ``a`` is column-major and aligned (``Schedule.is_aligned``). On exit R 
 diagonal, the reflectors are below, and ``tau`` holds their scalars, with LAPACK's signs. If ``tau``
 is shorter than min(m, n), the remaining columns are only multiplied by Qᴴ.
 
-The factorisation is right-looking: each step factors some columns (geqr2, in ``panels.py``), puts
-their reflectors in compact WY form (larft) and applies them to all the columns on the right
-(larfb). A step is a panel, a block of two or a group of blocks: a wider one passes over the
-trailing matrix less often, and takes more launches.
+The factorisation is right-looking: each step factors some columns (geqr2), puts their reflectors in
+compact WY form (larft) and applies them to all the columns on the right (larfb). A step is a panel
+of ``panels.py``, a block of two or a group of blocks, or a wide panel of ``pipeline.py``: a wider
+one passes over the trailing matrix less often. The pipeline also takes what is left at the end.
 
 A panel is a chain of short dependent steps, which leaves most of a device idle. So large matrices
 use look-ahead of depth one: the next step's columns are updated first, and factored on a second

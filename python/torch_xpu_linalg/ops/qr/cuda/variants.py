@@ -43,7 +43,7 @@ def every(device: Device, dtype: torch.dtype) -> Iterator[Variant]:
 
 def likely(device: Device, dtype: torch.dtype) -> list[Variant]:
     """Those of small single matrices, whose shapes change from call to call in a sweep."""
-    shapes = product(_LIKELY_SIDES, repeat=2)
+    shapes = (*product(_LIKELY_SIDES, repeat=2), *product(range(WARP, 513, WARP), [WARP, 256]))
     requests = (lapack.qr_request(*contiguous(*shape), "reduced") for shape in shapes)
     used = dict.fromkeys(
         x.variant for each in requests for x in each.schedule(device, dtype).launches

@@ -125,7 +125,7 @@ def _multiply(
     ROWS: tl.constexpr,
     GLUON: tl.constexpr,
 ) -> None:
-    """So many columns of A·M into A, and into V, over this block's rows. Tiles are [column, row]."""
+    """A·M over this block's rows, so many columns into A and into V. Tiles are [column, row]."""
     a, a_ld, first, last, cols = body
     PARTS: tl.constexpr = len(m)
     COLS: tl.constexpr = m[0].shape[0]
@@ -176,6 +176,7 @@ def _sound_steps(
 
 @triton.jit
 def _growth(m: Number, sizes: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    """Σᵢ |Mᵢⱼ|²·sizeᵢ for each column."""
     return tl.sum(number.square(m) * relayout(sizes.T, TILE), 0, keep_dims=True)
 
 
@@ -201,7 +202,7 @@ def _pass(
     """Take the steps from ``start`` up to at most ``reach``, and return the new state."""
     top, t_rows, start, reach, shared_from, round, known = state
     status, body_gram, body_sizes, pending = known
-    body, cooperation, place, steps, tolerance, taus, writes, outputs = panel
+    body, _, place, steps, tolerance, taus, writes, outputs = panel
     v, v_ld, block_cols, packed_cols = outputs
     row, col = place
     PARTS: tl.constexpr = len(top)
@@ -243,7 +244,7 @@ def _pass(
             m = number.with_real(row == col, 1.0, number.scaled(shares, -1.0))
             m = _after(status, pending, number.cast(m, tl.float64), GLUON, TILE)
             _multiply(body, m, v, v_ld, body[4], 0, ROWS, GLUON)
-            status *= UNREAD
+            status = status * 0 + UNREAD
     else:
         special = _bits(~(norms < INFINITY), col)
         if stop < steps:
@@ -251,7 +252,7 @@ def _pass(
             special |= _bits(cancelled & (col >= stop) & (col < steps), col)
         columns, done = number.mul(columns, scales), (col >= start) & (col < stop)
         has_tail = col < 0
-        if RESTART:
+        if RESTART:  # each reflector's squares in the body, beside their error
             mixing = number.masked(done & (row >= start) & (row <= col), columns)
             tails = number.inner(mixing, fp64_mma.product(body_gram, mixing, GLUON, TILE), 0)[0]
             has_tail = tails > _growth(mixing, body_sizes[None, :], TILE) * tolerance
@@ -286,11 +287,11 @@ def _pass(
             t_rows = number.select(finished & (col <= row), new, t_rows)
             defers = False
             if RESTART:
+                # Its errors after M, beside what is left of each column in the top square.
                 grown = _growth(m, body_sizes[None, :], TILE)
                 in_top = tl.sum(tl.where(row >= stop, number.square(x), 0.0), 0, keep_dims=True)
-                defers = (stop < steps) & (
-                    special | _bits((col >= stop) & (grown > in_top), col) == 0
-                )
+                heavy_top = _bits((col >= stop) & (grown > in_top), col) == 0
+                defers = heavy_top & (stop < steps) & (special == 0)
                 if defers:
                     half = fp64_mma.product(body_gram, m, GLUON, TILE)
                     body_gram = fp64_mma.product(number.conj([p.T for p in m]), half, GLUON, TILE)
