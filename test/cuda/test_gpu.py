@@ -71,6 +71,14 @@ def test_gate_in_a_pipeline(dtype):
             assert_gate(matrix, *factor(matrix))
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
+def test_gate_in_a_pipeline_that_is_not_resident(dtype):
+    a = torch.stack([make(family, (260, 70), dtype) for family in FAMILIES]).cuda()
+    q, r = factor(a.repeat(60, 1, 1))
+    assert_gate(a, q[: len(a)], r[: len(a)])
+    assert_same_bits((q, r), (x[: len(a)].repeat(60, 1, 1) for x in (q, r)))
+
+
 def test_q_from_stock_passes_the_gate():
     for fill in (torch.ones, torch.randn):
         a = fill(400000, 64, dtype=torch.complex128, device="cuda")

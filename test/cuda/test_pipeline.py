@@ -29,7 +29,7 @@ def idle_device(machine):
 
 @pytest.fixture(params=["q_by_rows", "q_by_columns"])
 def either_q(request, machine):
-    tune(machine, QrTuning, q_rows_load=1e9 * (request.param == "q_by_rows"))
+    tune(machine, QrTuning, q_rows_load=1e9 * (request.param == "q_by_rows"), q_rows_least_cols=0)
 
 
 def qr(machine, a, mode="reduced"):
@@ -51,7 +51,12 @@ def test_has_lapacks_factors_and_reflectors(machine, either_q, shape, mode, dtyp
 
 @pytest.mark.parametrize(
     ("rows", "dtype"),
-    [(520, f32), *(slow(rows, dtype) for rows in (300, 1000) for dtype in DTYPES), slow(2047, f64)],
+    [
+        (520, f32),
+        *(slow(rows, dtype) for rows in (300, 1000) for dtype in DTYPES),
+        slow(2047, c128),
+        slow(2500, f64),
+    ],
     ids=name_of,
 )
 def test_long_columns(machine, rows, dtype):
@@ -63,6 +68,19 @@ def test_long_columns(machine, rows, dtype):
 def test_gate(machine, either_q, dtype):
     a = torch.stack([make(family, (50, 26), dtype) for family in FAMILIES])
     assert_gate(a, *qr(machine, a))
+
+
+@pytest.mark.parametrize("dtype", [f32, *map(slow, DTYPES[1:])], ids=name_of)
+def test_wider_tiles_on_a_busy_device(machine, dtype):
+    a = torch.stack([make(family, (140, 37), dtype) for family in FAMILIES])
+    qr(machine, a[:1])
+    idle = machine.launches[-1].variant
+    machine.pretend(multiprocessors=2)
+    assert_gate(a, *qr(machine, a))
+    assert (
+        machine.launches[-1].variant["ROWS"] * machine.launches[-1].variant["COLS"]
+        > idle["ROWS"] * idle["COLS"]
+    )
 
 
 @pytest.mark.parametrize("name", KNOWN_ANSWERS)
@@ -95,13 +113,13 @@ def test_layouts(machine, dtype):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "panel_load"),
-    [((101, 90), f64, 0.2), ((2, 50, 75), c64, 0.2), slow((150, 141), c128, 1)],
+    ("shape", "dtype", "load"),
+    [((101, 90), f64, 0.1), ((2, 50, 75), c64, 0.2), slow((150, 141), c128, 0.6)],
     ids=name_of,
 )
-def test_panels_of_a_larger_matrix(machine, shape, dtype, panel_load):
-    pipelines = [x._replace(whole_load=0.04, panel_load=panel_load) for x in QrTuning.pipelines]
-    tune(machine, QrTuning, pipelines=tuple(pipelines))
+def test_panels_of_a_larger_matrix(machine, shape, dtype, load):
+    pipelines = tuple(x._replace(whole_work=0, whole_cols=0) for x in QrTuning.pipelines)
+    tune(machine, QrTuning, pipelines=pipelines, pipeline_load=load)
     a = well_conditioned(shape, dtype)
     assert_matches_cpu(machine(torch.geqrf, a), torch.geqrf(a))
     assert {"pipeline_kernel", "block_factor_kernel"} <= machine.kernels

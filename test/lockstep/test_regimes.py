@@ -130,8 +130,20 @@ def test_lstsq(shape, local_bytes, driver, dtype):
 
 
 @SLOW
-@pytest.mark.parametrize("dtype", DTYPES[::3], ids=name_of)
-@pytest.mark.parametrize("shape", [(37, 2, 2), (5, 14, 7), (3, 33, 16), (2, 70, 67)], ids=name_of)
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        *(
+            (shape, dtype)
+            for shape in [(37, 2, 2), (5, 14, 7), (3, 33, 16)]
+            for dtype in DTYPES[::3]
+        ),
+        # In single precision only a wide one solves with R by a portable kernel.
+        ((2, 67, 70), DTYPES[0]),
+        ((2, 70, 67), DTYPES[3]),
+    ],
+    ids=name_of,
+)
 def test_qr_backward(shape, dtype):
     def gradient(a):
         factors = torch.linalg.qr(a.requires_grad_())

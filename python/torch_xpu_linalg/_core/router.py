@@ -47,6 +47,14 @@ class _Route(NamedTuple):
         return getattr(getattr(torch.ops.aten, self.name), self.overload)
 
 
+class _Direct(NamedTuple):
+    """What routing needs of an ``Op``, for a call that does not come from the dispatcher."""
+
+    compute: Callable[..., Results]
+    every_backend: bool
+    hands_over: None = None
+
+
 class _Thread(threading.local):
     declined: str | None = None  # the op that stock is serving for us
 
@@ -154,7 +162,7 @@ def _decline(name: str, half: Half, reason: str) -> None:
 
 
 def _try(
-    name: str, half: Half, op: Op, args: Sequence[Any], options: Mapping[str, Any]
+    name: str, half: Half, op: Op | _Direct, args: Sequence[Any], options: Mapping[str, Any]
 ) -> Sequence[Tensor] | None:
     """Our results for valid arguments, or None if stock is to serve them. Either is recorded."""
     forced, reason = control.settings.backend, None
@@ -200,8 +208,7 @@ def attempt(
     if half is None or family not in control.settings.families:
         return None
     declared = FAMILIES[family].ops.get(name)
-    op = Op(bool, compute, every_backend=declared is None or declared.every_backend)
-    return _try(name, half, op, args, {})
+    return _try(name, half, _Direct(compute, not declared or declared.every_backend), args, {})
 
 
 def never_compiled(handler: Callable[..., Any]) -> Callable[..., Any]:

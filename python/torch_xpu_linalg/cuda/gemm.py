@@ -18,7 +18,7 @@ from torch import Tensor
 from .._core.family import EMPTY, Regime
 from .request import Layout, Request, contiguous, merged, run, view_of
 from .schedule import VECTOR, Device, Matrices, Scalar, Schedule, Variant, cdiv, round_up
-from .tiles import shared_variant
+from .tiles import product_warps, shared_variant
 from .tuning import Tuning
 
 PRODUCT = Regime("product", "three-pass TF32 product")
@@ -113,7 +113,8 @@ def _tile(s: Schedule, tuning: GemmTuning, c: Matrices, aligned: bool) -> Tile:
 
 
 @cache
-def _variant(scalar: Scalar, tuning: GemmTuning, tile: Tile, access: _Access) -> Variant:
+def _variant(device: Device, scalar: Scalar, tile: Tile, access: _Access) -> Variant:
+    tuning = device.tuned(GemmTuning)
     a_rows, b_rows = access.row_major or (None, None)
     of_operand = {
         "a": "a a_batch " + ("a_row depth" if a_rows else "a_col rows"),
@@ -124,6 +125,7 @@ def _variant(scalar: Scalar, tuning: GemmTuning, tile: Tile, access: _Access) ->
         "gemm_kernel",
         scalar,
         " ".join(["span", *(of_operand[name] for name in access.aligned)]),
+        warps=product_warps(device, scalar, tile.rows),
         stages=tuning.stages - (not scalar.single),
         PARTS=scalar.parts,
         ROWS=tile.rows,
@@ -150,11 +152,11 @@ def variants(device: Device, scalar: Scalar, only_aligned: bool = False) -> Iter
     alignments: tuple[_Aligned, ...] = ("abc",) if only_aligned else get_args(_Aligned)
     for a_rows, b_rows in product((True, False), repeat=2):
         if scalar.single:
-            yield _variant(scalar, tuning, tuning.large, _Access((a_rows, b_rows), "abc"))
+            yield _variant(device, scalar, tuning.large, _Access((a_rows, b_rows), "abc"))
         for tile, aligned in product(small, alignments):
-            yield _variant(scalar, tuning, tile, _Access((a_rows, b_rows), aligned))
+            yield _variant(device, scalar, tile, _Access((a_rows, b_rows), aligned))
     if not only_aligned:
-        yield from (_variant(scalar, tuning, tile, _Access(None, "")) for tile in small)
+        yield from (_variant(device, scalar, tile, _Access(None, "")) for tile in small)
     yield _sum_variant(scalar, tuning)
 
 
@@ -202,7 +204,7 @@ def multiply(
     with s.scope():
         target = c if spans == 1 else s.allocate(c.batch * spans, c.cols, c.rows).transposed()
         s.launch(
-            _variant(s.scalar, tuning, tile, access),
+            _variant(s.device, s.scalar, tile, access),
             tiles * spans,
             a=a,
             b=b,

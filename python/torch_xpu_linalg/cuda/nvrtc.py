@@ -5,7 +5,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import torch
@@ -25,6 +25,7 @@ def limits(device: torch.device) -> tuple[int, int, int, int, bool, bool, bool]:
     return limits_of(launch.device_facts(device.index))
 
 
+@lru_cache(maxsize=64)
 def limits_of(facts: Device) -> tuple[int, int, int, int, bool, bool, bool]:
     sizes = facts.shared_memory, LANES, GROUP_SIZE, facts.multiprocessors
     return *sizes, True, True, facts.fast_double

@@ -139,15 +139,18 @@ def _group_update(device: Device, scalar: Scalar, width: int, busy: bool) -> Gro
     return GroupUpdate(project, substitute, subtract)
 
 
+def product_warps(device: Device, scalar: Scalar, rows: int) -> int:
+    """On sm_100, Triton fails to compile a float64 product of 64 rows or more for 4 or 8 warps."""
+    return 16 if rows >= STRIP and not scalar.single and 100 <= device.capability < 120 else 4
+
+
 @cache
 def gram(device: Device, scalar: Scalar, block: int) -> Variant:
-    # On sm_100, Triton fails to compile a float64 product of 64 rows for 4 or 8 warps.
-    fails = block == BLOCK and not scalar.single and 100 <= device.capability < 120
     return shared_variant(
         "gram_kernel",
         scalar,
         "v v_batch v_ld rows partials span shift",
-        warps=16 if fails else 4,
+        warps=product_warps(device, scalar, block),
         stages=_stages(device, scalar),
         BLOCK=block,
         ROWS=device.tuned(Tuning).gram_tile // block,

@@ -5,6 +5,7 @@ own norm. That depends neither on its units nor on the number of rows. With one,
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -31,18 +32,32 @@ class RankRule(NamedTuple):
     @staticmethod
     def of(a: Tensor, rcond: float | None, driver: str | None) -> "RankRule":
         """A negative ``rcond`` stands for the machine's precision, as in LAPACK's gelsd."""
-        eps, short, long = torch.finfo(a.dtype).eps, min(a.shape[-2:]), max(a.shape[-2:])
+        return RankRule._of(
+            a.dtype, a.shape[-2], a.shape[-1], rcond, driver, portable.has_kernels(a.device)
+        )
+
+    @staticmethod
+    @lru_cache(maxsize=512)
+    def _of(
+        dtype: torch.dtype,
+        m: int,
+        n: int,
+        rcond: float | None,
+        driver: str | None,
+        on_kernels: bool,
+    ) -> "RankRule":
+        eps, short, long = torch.finfo(dtype).eps, min(m, n), max(m, n)
         if driver == "gelsy":
             rcond = eps * long if rcond is None else eps if rcond < 0 else rcond
             # A wide matrix may be well conditioned where its pivoted leading blocks are not.
-            if a.shape[-2] < a.shape[-1]:
+            if m < n:
                 return RankRule(rcond, 0.0, 1.0)
         if rcond is not None and rcond >= 0:
             return RankRule(rcond, 0.0, _PROBE_MARGIN * rcond)
         # Rounding leaves a few eps in each column, and a dependent one inherits those of up to
         # `short` others. Only the part outside their span lifts σ from zero.
         noise = (16 + 4 * math.sqrt(short)) * eps
-        if not portable.has_kernels(a.device):  # MKL's long running sums round by more
+        if not on_kernels:  # MKL's long running sums round by more
             noise = max(noise, 4 * math.sqrt(long) * eps)
         outside = math.sqrt((long - short + 1) / long)
         return RankRule(None, noise, max(2 * noise * outside, 4 * eps))

@@ -80,7 +80,7 @@ def _differentiably(a: Tensor, mode: str, steps: int) -> tuple[Tensor, Tensor, T
 
 
 def _as_batch(a: Tensor) -> Tensor:
-    return a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
+    return a if a.dim() == 3 else a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
 
 
 def _blank(a: Tensor, steps: int, q_cols: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -35,9 +35,9 @@ KERNEL = portable.Kernel(__file__, "QrBackward.cpp", "qr_backward")
 _FUSED_WORK = 1 << 17
 # The entries of Q for each work-item of a team, and the least work-group that is worth its launch.
 _ENTRIES_PER_ITEM, _LEAST_GROUP = 16, 128
-# In double precision: up to this width the one launch beats stock's formula, and the products gain
-# only on tall input that is too large for the host to bound them.
-_NARROW, _TALL_ASPECT, _TALL_ELEMENTS = 32, 16, 1 << 24
+# Up to this width the one launch beats stock's formula. The products do once the host no longer
+# bounds them: in a plan from this n³ in a batch, and on large tall input.
+_NARROW, _PLANNED_WORK, _TALL_ASPECT, _TALL_ELEMENTS = 32, 1 << 25, 16, 1 << 24
 
 
 def qr(a: Tensor, mode: str = "reduced") -> Any:
@@ -56,10 +56,14 @@ def _beats_stocks_formula(a: Tensor) -> bool:
     m, n = a.shape[-2:]
     if a.dtype in HALF_DTYPES:  # which it lacks
         return True
-    if a.dtype.to_real() == torch.float32:  # with TF32, its products would keep three digits
-        return m >= n or torch.backends.cuda.matmul.fp32_precision == "tf32"
-    fused = n <= min(m, _NARROW) and m * n * n <= _FUSED_WORK
-    return fused or (m >= _TALL_ASPECT * n and a.numel() >= _TALL_ELEMENTS)
+    if n <= min(m, _NARROW) and m * n * n <= _FUSED_WORK:
+        return True
+    if a.dtype.to_real() == torch.float32:
+        if torch.backends.cuda.matmul.fp32_precision == "tf32":
+            return True  # its products would keep three digits
+        if m >= n and a.numel() // m * n * n >= _PLANNED_WORK:
+            return True
+    return m >= _TALL_ASPECT * n and a.numel() >= _TALL_ELEMENTS
 
 
 class _Qr(torch.autograd.Function):

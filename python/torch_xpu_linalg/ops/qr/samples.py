@@ -85,7 +85,7 @@ SAMPLES = [
         for op, make in _MAKERS.items()
         for regime, shape in XPU_SHAPES.items()
     ),
-    *(_on_cuda(op, "tiny", SMALL) for op in _MAKERS),
+    *(_on_cuda(op, "tiny", (3, 16, 10)) for op in _MAKERS),
     *(_on_cuda(op, "single", (4200, 1)) for op in _MAKERS),
     *(_on_cuda(op, "pipelined", CUDA_PIPELINED) for op in ("linalg_qr", "geqrf")),
     *(_on_cuda(op, "blocked", CUDA_BLOCKED) for op in ("linalg_qr", "geqrf")),

@@ -3,6 +3,7 @@
 R is the upper triangle of the leading square of its tensor.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from torch.nn.functional import pad
 
 from ... import portable
 from ..._core.router import uses_cuda
-from ...portable import Grid
+from ...portable import Grid, Limits
 from ...portable.norms import column_norms
 from ...xpu import lapack as on_xpu
 
@@ -81,6 +82,46 @@ def solve(
     return Solved(x, residuals, verdicts, inverse)
 
 
+class _Plan(NamedTuple):
+    """The one launch, and what it computes. PyTorch's ops are faster for the rest."""
+
+    grid: Grid
+    crew: int
+    on_chip: bool
+    solves: bool
+    inverts: bool
+    has_residuals: bool
+
+
+@lru_cache(maxsize=512)
+def _plan(
+    device: Limits,
+    dtype: torch.dtype,
+    batch: int,
+    n: int,
+    c_shape: tuple[int, int],
+    x_rows: int,
+    inverse_share: int,
+    screens: bool,
+) -> _Plan:
+    """A tile of R's inverse reads one in ``inverse_share`` of its square; 0 if none is wanted."""
+    (c_rows, k), columns = c_shape, _constant("kColumns")
+
+    def is_ours(cols: int, share: int) -> bool:
+        return n < _BLOCKED_SIZE or batch * -(-cols // columns) * n * n // share < _BLOCKED_READS
+
+    inverts = inverse_share > 0 and is_ours(n, inverse_share)
+    for_rows = min(max(c_rows, x_rows) // _ROWS_PER_ITEM, _LONG_CREW)
+    size, crew = device.group_for(max(n // 2, for_rows)), 1 << (max(n, for_rows) - 1).bit_length()
+    crew = crew if crew < device.lanes else size
+    tiles = -(-k // columns) + inverts * -(-n // columns) + screens
+    scratch = device.group_size // device.lanes * 8
+    rows = size // crew * n * columns * dtype.itemsize
+    on_chip = scratch + rows + 16 <= device.local_bytes
+    grid = Grid(-(-batch * crew // size) * tiles, size, scratch + on_chip * rows + 16)
+    return _Plan(grid, crew, on_chip, is_ours(k, 2), inverts, n < c_rows <= crew * _RESIDUAL_ROWS)
+
+
 def _launch(
     r: Tensor,
     c: Tensor | None,
@@ -90,44 +131,30 @@ def _launch(
     with_inverse: bool,
 ) -> tuple[Tensor | None, ...]:
     """The fields of ``Solved``, but for those that PyTorch's ops compute faster."""
-    batch, _, n = r.shape
+    (batch, _, n), dtype = r.shape, r.dtype
     c_rows, k = (n, 0) if c is None else c.shape[1:]
-    dtype, columns = r.dtype, _constant("kColumns")
+    share = with_inverse * (2 if adjoint else 6)  # only its upper triangle takes work
+    grid, crew, on_chip, solves, inverts, has_residuals = _plan(
+        portable.limits(r.device), dtype, batch, n, (c_rows, k), x_rows, share, screen is not None
+    )
 
-    def room_for(cols: int, share: int) -> Tensor | None:
-        """For a solution whose every tile reads one in ``share`` of the entries of R's square."""
-        reads = batch * -(-cols // columns) * n * n // share
-        if n >= _BLOCKED_SIZE and reads >= _BLOCKED_READS:
-            return None
+    def blank(cols: int) -> Tensor:
         return r.new_empty_strided((batch, x_rows, cols), (x_rows * cols, 1, x_rows))
 
-    x = None if c is None else room_for(k, 2)
-    # Of R's inverse, only the upper triangle takes work.
-    inverse = room_for(n, 2 if adjoint else 6) if with_inverse else None
+    x, inverse = blank(k) if solves and c is not None else None, blank(n) if inverts else None
     if x is None and inverse is None and screen is None:
         return None, None, None, None
-
-    device = portable.limits(r.device)
-    for_rows = min(max(c_rows, x_rows) // _ROWS_PER_ITEM, _LONG_CREW)
-    size, crew = device.group_for(max(n // 2, for_rows)), 1 << (max(n, for_rows) - 1).bit_length()
-    crew = crew if crew < device.lanes else size
-    fused = n < c_rows <= crew * _RESIDUAL_ROWS
-    residuals = r.new_empty((batch, k), dtype=dtype.to_real()) if fused else None
+    residuals = r.new_empty((batch, k), dtype=dtype.to_real()) if has_residuals else None
     verdicts = None if screen is None else r.new_empty((batch, k + 1), dtype=torch.uint8)
-    tiles = -(-k // columns) + (0 if inverse is None else -(-n // columns)) + (screen is not None)
-    groups = -(-batch * crew // size) * tiles
-    scratch = device.group_size // device.lanes * 8
-    rows = size // crew * n * columns * dtype.itemsize
-    on_chip = scratch + rows + 16 <= device.local_bytes
     KERNEL.on(r, ON_CHIP=on_chip)(
-        Grid(groups, size, scratch + on_chip * rows + 16),
+        grid,
         r=r,
         c=c,
         x=x,
         inverse=inverse,
         residuals=residuals,
         verdicts=verdicts,
-        spill=None if on_chip else r.new_empty((groups, n, columns)),
+        spill=None if on_chip else r.new_empty((grid.groups, n, _constant("kColumns"))),
         batch=batch,
         crew_size=crew,
         n=n,

@@ -4,11 +4,10 @@
 #include "Hermitian.h"
 #include "JacobiRotation.h"
 
-// The identity for an entry that is settled. It also updates the two on the diagonal.
-INLINE JacobiRotation annihilate(Real& pp, Real& qq, Scalar pq, bool settled) {
+// The rotation for an entry that is not settled. It also updates the two on the diagonal.
+INLINE JacobiRotation annihilate(Real& pp, Real& qq, Scalar pq) {
   const Real h = (qq - pp) / 2;
-  const Scalar tangent = quick_quotient(pq, h + sycl::copysign(quick_root(h * h + abs2(pq)), h));
-  const Scalar t = settled ? Real(0) : tangent;
+  const Scalar t = quick_quotient(pq, h + sycl::copysign(quick_root(h * h + abs2(pq)), h));
   const Real move = real(conj(t) * pq);
   pp -= move;
   qq += move;
@@ -32,39 +31,14 @@ struct Matrix {
     }
   }
 
-  // Rotates each p with SIZE − 1 − p, and returns whether there was anything to do. The planes are
-  // disjoint, so with no branch between them the rotations' long chains overlap.
-  INLINE bool play_round(bool with_vectors) {
-    bool settled[SIZE / 2], all_settled = true;
-#pragma unroll
-    for (int p = 0, q = SIZE - 1; p < SIZE / 2; ++p, --q) {
-      settled[p] = is_settled(diagonal[p], diagonal[q], get(p, q));
-      all_settled &= settled[p];
-    }
-    if (all_settled) {
+  // Returns whether there was anything to do.
+  INLINE bool rotate(int p, int q, bool with_vectors) {
+    const Scalar entry = get(p, q);
+    if (is_settled(diagonal[p], diagonal[q], entry)) {
       return false;
     }
-    JacobiRotation rotations[SIZE / 2];
-#pragma unroll
-    for (int p = 0, q = SIZE - 1; p < SIZE / 2; ++p, --q) {
-      rotations[p] = annihilate(diagonal[p], diagonal[q], get(p, q), settled[p]);
-      set(p, q, settled[p] ? get(p, q) : Real(0));
-      rotate(p, q, rotations[p]);
-    }
-#pragma unroll
-    for (int row = 0; row < SIZE; ++row) {
-#pragma unroll
-      for (int p = 0; p < SIZE / 2; ++p) {
-        if (with_vectors) {
-          rotations[p].from_right(vectors[row][p], vectors[row][SIZE - 1 - p]);
-        }
-      }
-    }
-    return true;
-  }
-
-  // The entries beside the plane's own.
-  INLINE void rotate(int p, int q, JacobiRotation j) {
+    const JacobiRotation j = annihilate(diagonal[p], diagonal[q], entry);
+    set(p, q, Real(0));
 #pragma unroll
     for (int row = 0; row < SIZE; ++row) {
       if (row != p && row != q) {
@@ -74,6 +48,13 @@ struct Matrix {
         set(row, q, y);
       }
     }
+    if (with_vectors) {
+#pragma unroll
+      for (int row = 0; row < SIZE; ++row) {
+        j.from_right(vectors[row][p], vectors[row][q]);
+      }
+    }
+    return true;
   }
 
   // As in a round-robin tournament, all indices but the first move on by one. After SIZE − 1 rounds
@@ -137,7 +118,10 @@ KERNEL void jacobi(
     rotated = false;
 #pragma unroll 1
     for (int round = 1; round < SIZE; ++round) {
-      rotated |= m.play_round(vectors != nullptr);
+#pragma unroll
+      for (int p = 0; p < SIZE / 2; ++p) {
+        rotated |= m.rotate(p, SIZE - 1 - p, vectors != nullptr);
+      }
       m = m.next_round();
     }
   }

@@ -131,7 +131,9 @@ KERNEL void RESIDENT_GROUPS(RESIDENT) sb2st_kernel(
     LocalMemory<Memory> local) {
   await_earlier_launches();
   const int64_t index = sub_group_index(), matrix = first_matrix + index / windows;
-  const int k = index % windows, row = lane() % kBand;
+  // Every other window has its turn together, and those should lie on all the schedulers.
+  const int place = index % windows, evens = (windows + 1) / 2, row = lane() % kBand;
+  const int k = COOPERATIVE ? place : place < evens ? 2 * place : 2 * (place - evens) + 1;
   band += matrix * (band_batch / kParts);
   d += matrix * n;
   e += matrix * n;

@@ -23,8 +23,9 @@ from ....cuda.larfb import reflect
 from ....cuda.limits import BLOCK, PANEL
 from ....cuda.schedule import Matrices, Schedule, cdiv
 from ....cuda.steps import Reflectors
+from ....cuda.tiles import applying_group
 from ....portable.layout import ceil_power
-from . import pipeline, tiles
+from . import pipeline, pipeline_tiles, tiles
 from .panels import Panels, first_programs
 
 
@@ -78,16 +79,27 @@ class _Step(NamedTuple):
 
 
 def _steps(s: Schedule, a: Matrices, count: int, has_room: Callable[[int], bool]) -> list[_Step]:
-    """Those that update later columns. They leave the last ones for a single launch."""
+    """Those that update later columns. They leave the last ones for a single launch.
+
+    Pipelined steps come last, as they must: they leave no zeros above the diagonal of V's store.
+    A group needs room for a quarter more than its V, for the partial sums of its update.
+    """
     narrow, wide = PANEL // s.parts, BLOCK // s.parts
+
+    # On a busy device, a narrow panel of a wide matrix is not worth the launches for its T.
+    mostly_update = (
+        a.cols > 2 * a.rows
+        and pipeline_tiles.panel_width(s.device, s.scalar, a.batch, a.rows) == BLOCK
+    )
 
     def step(rows: int, cols: int, left: int) -> _Step:
         shape = s.device, s.scalar, a.batch, rows, cols
-        if width := tiles.pipeline_width(*shape[:-1]):
+        if not mostly_update and (width := pipeline_tiles.panel_width(*shape[:-1])):
+            while width > BLOCK and not has_room(width + width // 4):
+                width //= 2
             return _Step(min(width // s.parts, left), pipelined=True)
         group = tiles.factoring_group(*shape)
         while group > BLOCK:
-            # A quarter more is for the partial sums of its update.
             if group <= left * s.parts and has_room(group + group // 4):
                 return _Step(group // s.parts)
             group //= 2
@@ -97,7 +109,7 @@ def _steps(s: Schedule, a: Matrices, count: int, has_room: Callable[[int], bool]
     found: list[_Step] = []
     j = 0
     while j < count and a.cols - j > narrow:
-        if tiles.pipelines_whole(s.device, s.scalar, a.batch, a.rows - j, a.cols - j):
+        if pipeline_tiles.takes_whole(s.device, s.scalar, a.batch, a.rows - j, a.cols - j):
             break
         found.append(step(a.rows - j, a.cols - j, count - j))
         j += found[-1].cols
@@ -135,6 +147,8 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
                 s.join()
             following = reserved = 0
             group = BLOCK * ceil_power(cdiv(done * s.parts, BLOCK))
+            if pipelined:  # its width is for the chain's sake, whatever suits the update
+                group = min(group, applying_group(s.device, s.scalar, *rest[1:4]))
             if ahead:
                 following = todo[i + 1].cols
                 reserved = a.batch if pipelined else first_programs(s, rest)
@@ -147,7 +161,7 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
 
     j = sum(step.cols for step in todo)
     last, taus = a.block(j, j), tau.block(j)
-    ends_pipelined = taus.rows > 0 and tiles.pipelines_whole(s.device, s.scalar, *last[1:4])
+    ends_pipelined = taus.rows > 0 and pipeline_tiles.takes_whole(s.device, s.scalar, *last[1:4])
     all_pipelined = all(step.pipelined for step in todo) and (ends_pipelined or taus.rows <= 0)
     with s.scope():
         panels = None if all_pipelined else Panels(s, a)

@@ -6,10 +6,10 @@ the wide panels of larger ones.
 
 from ...._core.family import Regime
 from ....cuda import steps
-from ....cuda.schedule import Matrices, Schedule, Variant, cdiv
+from ....cuda.schedule import Matrices, Schedule, cdiv
 from ....cuda.steps import Reflectors
 from ....portable.layout import RUN_BYTES
-from . import tiles
+from . import pipeline_tiles
 
 PIPELINED = Regime("pipelined", "unblocked Householder, by a pipeline of thread blocks")
 
@@ -25,7 +25,7 @@ def factor(
     """geqrf, or qr without ``tau``. ``a`` has any strides, and may be ``r``."""
     count = tau.rows if tau else min(a.rows, a.cols)
     with s.scope():
-        alone = not q and a.cols <= _variant(s, a)["COLS"]
+        alone = not q and a.cols <= pipeline_tiles.variant(s.device, s.scalar, *a[1:4])["COLS"]
         rows = s.padded(a.rows)
         v = None if alone else s.allocate(a.batch, rows, count + spare_cols(s, rows, count))
         _launch(s, a, tau, r, q, v, count, in_real_form=False)
@@ -43,12 +43,6 @@ def factor_panel(s: Schedule, a: Matrices, tau: Matrices, store: Reflectors) -> 
     return reflectors
 
 
-def _variant(s: Schedule, a: Matrices) -> Variant:
-    variant = tiles.pipeline(s.device, s.scalar, a.rows)
-    assert variant is not None
-    return variant
-
-
 def _launch(
     s: Schedule,
     a: Matrices,
@@ -59,8 +53,9 @@ def _launch(
     count: int,
     in_real_form: bool,
 ) -> None:
-    variant, q_cols, twins = _variant(s, a), q.cols if q else 0, in_real_form and s.parts == 2
-    by_rows = q is not None and tiles.makes_q_by_rows(s.device, s.scalar, *a[1:4])
+    variant = pipeline_tiles.variant(s.device, s.scalar, *a[1:4])
+    q_cols, twins = q.cols if q else 0, in_real_form and s.parts == 2
+    by_rows = q is not None and pipeline_tiles.makes_q_by_rows(s.device, s.scalar, *a[1:4])
     column_groups = cdiv(a.cols if by_rows else max(a.cols, q_cols), variant["COLS"])
     groups = column_groups + by_rows * cdiv(a.rows, variant["COLS"])
     ld = v.col_stride * s.parts if v else 0

@@ -10,8 +10,7 @@ from ...._core.faults import Unsupported
 from ....cuda import steps
 from ....cuda.limits import BLOCK
 from ....cuda.schedule import Matrices, Schedule
-from . import apply, blocked, pipeline, single, tiles, tiny, tsqr
-from .tuning import QrTuning
+from . import apply, blocked, pipeline, pipeline_tiles, single, tiles, tiny, tsqr
 
 BLOCKED = Regime("blocked", "blocked Householder")
 TALL = Regime("tall", "tall: TSQR")
@@ -75,10 +74,12 @@ def _factor_at_once(
     s: Schedule, a: Matrices, tau: Matrices | None, r: Matrices, q: Matrices | None
 ) -> bool:
     """geqrf, or qr without ``tau``, if the matrices are too small to gain from blocks."""
-    shape = s.device, s.scalar, a.batch, a.rows, a.cols
-    fits = tiles.pipelines_whole(*shape) and (not q or tiles.pipelines_q(*shape))
-    large = a.rows * max(a.cols, q.cols if q else 0) > s.device.tuned(QrTuning).tiny_latency_size
-    if not (fits and large) and tiny.factor(s, a, tau, r, q):
+    shape, q_cols = (s.device, s.scalar, a.batch, a.rows), q.cols if q else 0
+    fits = pipeline_tiles.takes_whole(*shape, a.cols) and pipeline_tiles.makes_q(
+        *shape, a.cols, q_cols
+    )
+    preferred = fits and pipeline_tiles.beats_tiny(*shape, max(a.cols, q_cols))
+    if not preferred and tiny.factor(s, a, tau, r, q):
         return True
     if tiny.factor_short(s, a, tau, r, q):
         return True
@@ -120,7 +121,7 @@ def _qr_by_reflectors(
         _factor(s, a, packed, tau)
     else:
         steps.copy(s, a, packed)
-        by_panels = not tiles.pipelines_whole(s.device, s.scalar, *a[1:4])
+        by_panels = not pipeline_tiles.takes_whole(s.device, s.scalar, *a[1:4])
         if by_panels and q is not None and a.cols <= min(q.cols, BLOCK // s.parts):
             reflectors = blocked.factor_keeping(s, packed, tau)
             steps.copy(s, packed, r, highest=0)

@@ -1,20 +1,15 @@
 """Which variant of each of QR's kernels serves a shape, and the steps of a factorisation."""
 
-import math
-from functools import cache, lru_cache, partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from ....cuda.limits import BLOCK, GROUP, PANEL, STRIP, WARP
+from ....cuda.limits import BLOCK, PANEL, STRIP, WARP
 from ....cuda.schedule import Device, Scalar, Variant, cdiv, variant_of
 from ....cuda.tiles import has_groups
-from ....portable.layout import ceil_power, floor_power
-from ....portable.planned import Source
 from . import limits
-from .tuning import PipelineTuning, QrTuning, WarpTile
+from .tuning import QrTuning, WarpTile
 
 _variant = partial(variant_of, f"{__package__}.kernels")
-_PIPELINE = Source(__package__, Path(__file__).with_name("kernels") / "Pipeline.cpp")
 
 
 class Tiny(NamedTuple):
@@ -89,56 +84,6 @@ def unblocked(
     sizes: dict[str, Any] = {"ROWS": tile.rows, "COLS": tile.cols, "ROW_LANES": tile.row_lanes}
     variant = _variant("unblocked_kernel", scalar, warps=1, PARTS=scalar.parts, **sizes)
     return Unblocked(variant, programs)
-
-
-def _pipeline_tuning(device: Device, scalar: Scalar) -> PipelineTuning:
-    return device.tuned(QrTuning).pipelines[2 * (scalar.parts == 2) + (not scalar.single)]
-
-
-@lru_cache(maxsize=4096)
-def pipeline(device: Device, scalar: Scalar, rows: int) -> Variant | None:
-    """None if the columns are too long."""
-    for tile in _pipeline_tuning(device, scalar).tiles:
-        if rows <= tile.height:
-            warps = cdiv(rows, tile.rows * WARP)
-            most, size = max(ceil_power(warps), 4), scalar.real_bytes * scalar.parts
-            local_bytes = (3 * most + 4) * tile.cols * size
-            sides = {"ROWS": tile.rows, "COLS": tile.cols}
-            return _PIPELINE.variant(
-                "pipeline_kernel", scalar, warps, local_bytes, most, False, **sides
-            )
-    return None
-
-
-def pipeline_load(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> float:
-    """The warps that a pipeline of so many columns takes, for each multiprocessor."""
-    variant = pipeline(device, scalar, rows)
-    warps = variant.warps * cdiv(cols, variant["COLS"]) if variant else math.inf
-    return batch * warps / device.multiprocessors
-
-
-def pipelines_whole(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
-    load = pipeline_load(device, scalar, batch, rows, cols)
-    return load <= _pipeline_tuning(device, scalar).whole_load
-
-
-def pipeline_width(device: Device, scalar: Scalar, batch: int, rows: int) -> int | None:
-    """The real reflectors of a pipelined panel, if such panels pay."""
-    most = _pipeline_tuning(device, scalar).panel_load
-    blocks = most / pipeline_load(device, scalar, batch, rows, BLOCK // scalar.parts)
-    if blocks < device.tuned(QrTuning).least_panel_share:
-        return None
-    return min(floor_power(int(blocks)) * BLOCK, GROUP if has_groups(device, scalar) else BLOCK)
-
-
-def makes_q_by_rows(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
-    load = pipeline_load(device, scalar, batch, rows, rows + cols)
-    return load <= device.tuned(QrTuning).q_rows_load
-
-
-def pipelines_q(device: Device, scalar: Scalar, batch: int, rows: int, cols: int) -> bool:
-    few = cols <= device.tuned(QrTuning).pipelined_q_cols
-    return few or makes_q_by_rows(device, scalar, batch, rows, cols)
 
 
 def leaf_rows(scalar: Scalar) -> int:

@@ -29,13 +29,24 @@ class PipelineTile(NamedTuple):
     height: int  # of the tallest matrices that it serves
     rows: int  # of a work-item
     cols: int  # of a thread block
+    resident: int = 16  # warps on a multiprocessor; half as many have twice the registers
 
 
 class PipelineTuning(NamedTuple):
-    tiles: tuple[PipelineTile, ...]
-    # Warps for each multiprocessor, up to which it takes whole matrices, and that a panel may have.
-    whole_load: float
-    panel_load: float
+    """For one dtype. A load counts warps for each multiprocessor, which holds 16."""
+
+    tiles: tuple[PipelineTile, ...]  # the first that is tall enough serves
+    # A wider one takes fewer instructions for each column, and gains 15 to 30% on a busy device.
+    busy_tile: PipelineTile
+    # A busy pipeline's time is its load times its columns, where blocks' products gain with width.
+    # So beyond `pipeline_load` it takes whole matrices up to this product, or of so few columns.
+    whole_work: int = 16384
+    whole_cols: int = 64
+    least_panel_blocks: int = 0  # that must fit in that load, for its panels to beat the others
+    tiny_warps: int = 4  # the most of a tiny tile that beats it on a busy device
+
+
+_LONG_TILES = PipelineTile(2048, 4, 4), PipelineTile(4096, 8, 4)
 
 
 @dataclass(frozen=True)
@@ -86,17 +97,40 @@ class QrTuning:
     blocking_launch_cost: int = 50_000
     blocking_matrix_cost: int = 256
 
-    # For float32, float64, complex64 and complex128.
+    # For float32, float64, complex64 and complex128. A step takes 0.4 µs on 256 rows of float32,
+    # and 1 µs on 512 of complex128. It grows with the warps, so long columns get narrow tiles.
     pipelines: tuple[PipelineTuning, ...] = (
-        PipelineTuning((PipelineTile(1024, 4, 8),), whole_load=24, panel_load=0),
-        PipelineTuning((PipelineTile(256, 2, 8), PipelineTile(2048, 4, 4)), 40, 16),
-        PipelineTuning((PipelineTile(256, 2, 4), PipelineTile(2048, 4, 4)), 60, 16),
-        PipelineTuning((PipelineTile(512, 2, 4), PipelineTile(2048, 4, 4)), 40, 16),
+        PipelineTuning(
+            (PipelineTile(1024, 4, 8),),
+            PipelineTile(512, 4, 16),
+            whole_work=4096,
+            whole_cols=0,
+            least_panel_blocks=2,
+        ),
+        PipelineTuning((PipelineTile(256, 2, 8), *_LONG_TILES), PipelineTile(1024, 4, 8)),
+        PipelineTuning(
+            (PipelineTile(256, 2, 4), *_LONG_TILES), PipelineTile(1024, 4, 8), whole_work=32768
+        ),
+        PipelineTuning(
+            (PipelineTile(768, 2, 4), PipelineTile(1024, 4, 4, 8), PipelineTile(2048, 4, 4)),
+            PipelineTile(1024, 4, 8, 8),
+            tiny_warps=1,
+        ),
     )
-    least_panel_share: float = 0.1
-    q_rows_load: float = 16
+    pipeline_load: float = 16  # of whole matrices of any width, and of a panel
+    # The busy tile serves beyond this load, if most lanes have rows, and takes so many columns whole.
+    busy_load: float = 40
+    busy_rows: int = 96
+    busy_cols: int = 128
+    # Q by rows ends with R, but takes a block for every few rows. By columns it takes as long again
+    # as R, which beyond so many is more than block reflectors do.
+    q_rows_load: float = 17
+    q_rows_least_cols: int = 16
     pipelined_q_cols: int = 128
-    tiny_latency_size: int = 1 << 30
+    # While the device is this idle, a pipeline beats the tiny tiles of more bytes: by 1.7 times on
+    # 64×32 in complex128. Those also take the longest to compile.
+    idle_load: float = 8
+    idle_tiny_bytes: int = 8 << 10
 
     # A single reflector: the least rows of a span, the most spans, and the most columns that it is
     # applied to, each of which reads it anew.

@@ -10,7 +10,7 @@ from ....cuda.limits import WARP
 from ....cuda.request import contiguous, scalar_of
 from ....cuda.schedule import Device, Variant
 from ....cuda.variants import SIZES
-from . import backward, lapack, single, tiles
+from . import backward, lapack, pipeline_tiles, single, tiles
 from .tuning import QrTuning
 
 # Sides from 2 to 512, on and off the multiples of a vector.
@@ -19,7 +19,6 @@ _LIKELY_SIDES = [
     for power in range(9, 0, -1)
     for side in (2**power, 3 * 2**power // 4 | 1, 2**power // 2 + 1)
 ]
-_WHOLE_WARPS = range(WARP, SIZES[52], WARP)
 
 
 def every(device: Device, dtype: torch.dtype) -> Iterator[Variant]:
@@ -29,7 +28,7 @@ def every(device: Device, dtype: torch.dtype) -> Iterator[Variant]:
             yield tiles.gram_panel(device, scalar, batch, rows, cols).variant
         else:
             yield tiles.panel(device, scalar, batch, rows).variant
-    yield from filter(None, (tiles.pipeline(device, scalar, rows) for rows in _WHOLE_WARPS))
+    yield from pipeline_tiles.variants(device, scalar)
     yield from single.variants(scalar)
     yield from backward.variants(scalar)
     for tile in tuning.tiny_tiles:

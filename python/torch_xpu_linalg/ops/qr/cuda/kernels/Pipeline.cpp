@@ -303,7 +303,7 @@ struct Block {
 //
 // Unless `v_step` is zero, the reflectors are posted in `v`. Its `spare` columns have a run for the
 // tickets, and one for each τ. For more than one work-group, all of that must start as zeros.
-KERNEL void RESIDENT_GROUPS(16 / kMostSubGroups) pipeline_kernel(
+KERNEL void RESIDENT_GROUPS(RESIDENT) pipeline_kernel(
     const Scalar* source,
     Scalar* r,
     Scalar* taus,
