@@ -119,6 +119,18 @@ def test_merged_panels(machine, shape, dtype):
     assert "merge_kernel" in machine.kernels
 
 
+@pytest.mark.parametrize("layout", ["row_major", "unaligned", "column_major"])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2, 68, 72), f32), slow((3, 40, 420), f64)], ids=name_of
+)
+def test_first_update_of_a_batch_reads_rows_where_they_lie(machine, shape, dtype, layout):
+    tune(machine, QrTuning, look_ahead_size=0)
+    a = well_conditioned(shape, dtype)
+    assert_matches_cpu(machine(lambda x: torch.geqrf(LAYOUTS[layout](x)), a), torch.geqrf(a))
+    by_rows = [each for each in machine.launches if dict(each.variant.constants).get("BY_ROWS")]
+    assert bool(by_rows) == (layout == "row_major")
+
+
 def test_look_ahead(machine):
     tune(machine, QrTuning, merge_size=0)
     tune(machine, QrTuning, look_ahead_size=0, look_ahead_kept_size=0)

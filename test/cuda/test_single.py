@@ -7,7 +7,7 @@ from plans import tune
 from support import DTYPES, FAMILIES, LAYOUTS, assert_gate, assert_matches_cpu, make, name_of, randn
 from torch_xpu_linalg.ops.qr.cuda.tuning import QrTuning
 
-ROWS = 2501
+ROWS = 4501  # more than a pipeline holds
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def _diagonalised(a, layout):
 # By the function that describes a call. Each takes its inputs, and then that function's arguments.
 _ROUTINES = {
     qr.geqrf_request: lambda a, details: torch.geqrf(a),
-    qr.qr_request: lambda a, details: torch.linalg.qr(a, details[-1]),
+    qr.qr_request: lambda a, details: torch.linalg.qr(a, details[2]),
     qr.orgqr_request: lambda a, tau, details: [torch.orgqr(a.tril(-1), tau)],
     qr.ormqr_request: lambda a, tau, c, details: [torch.ormqr(a.tril(-1), tau, c, *details[-2:])],
     gemm.gemm_request: lambda a, b, details: [a @ b],

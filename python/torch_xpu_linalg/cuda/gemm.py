@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from .._core.family import EMPTY, Regime
-from .request import Layout, Request, contiguous, merged, run, view_of
-from .schedule import VECTOR, Device, Matrices, Scalar, Schedule, Variant, cdiv, round_up
+from .request import Layout, Request, contiguous, merged, run, starts_aligned, view_of
+from .schedule import Device, Matrices, Scalar, Schedule, Variant, cdiv, round_up
 from .tiles import product_warps, shared_variant
 from .tuning import Tuning
 
@@ -265,8 +265,7 @@ def gemm(a: Tensor, b: Tensor) -> Tensor:
     reused = m >= tuning.transposing_rows and min(k, n) > tuning.square.cols
     if reused and b.stride(-2) != 1 and a.numel() * n >= tuning.transposing_work:
         b = b.mT.contiguous().mT
-    vector = VECTOR * torch.float32.itemsize
     layouts = (a.shape, a.stride()), (b.shape, b.stride())
-    aligned = a.data_ptr() % vector == 0, b.data_ptr() % vector == 0
+    aligned = starts_aligned(a), starts_aligned(b)
     (c,), regime = run((a, b), gemm_request, *layouts, (a.is_conj(), b.is_conj()), aligned)
     return c.zero_() if regime is EMPTY else c

@@ -18,6 +18,12 @@ from .tuning import Tuning
 _Z_HALVES = 2  # in single precision, a group keeps Z split for the tensor cores
 
 
+def reads_by_rows(s: Schedule, source: Matrices, c: Matrices) -> bool:
+    """Whether an update in one launch can take C from ``source``, the call's row-major input."""
+    in_vectors = s.input_is_aligned and s.is_aligned(source.transposed()) and s.is_aligned(c)
+    return in_vectors and s.parts == 1 and source.rows == c.rows
+
+
 def reflect(
     s: Schedule,
     reflectors: Reflectors,
@@ -28,12 +34,13 @@ def reflect(
     upper: bool = False,
     filled: int | None = None,
     reserved: int = 0,
+    source: Matrices | None = None,
 ) -> None:
     """C ← Q·C or Qᴴ·C, with at most a ``group`` of real reflectors at a time.
 
     ``upper`` says, for Q·C, that C is upper triangular under V's columns. For a single block,
     rows of C from ``filled`` on are taken as zero. ``reserved`` programs of another stream run
-    beside.
+    beside. With a ``source``, C is first copied from that, if it cannot be read where it lies.
     """
     if c.cols <= 0:
         return
@@ -43,13 +50,21 @@ def reflect(
     step = group if min(group, v.cols) > BLOCK else block
     rows, sums = c.rows * p, c.batch * cdiv(c.cols, update.cols)
     split_cost = s.device.tuned(Tuning).second_launch_cost
-    if step == block and tiles.span(s.device, sums, rows, split_cost, reserved) >= rows:
+    fused = step == block and tiles.span(s.device, sums, rows, split_cost, reserved) >= rows
+    variant = update.reflect_many if v.cols > block else update.reflect
+    if source:
+        if fused and v.cols <= block and reads_by_rows(s, source, c):
+            variant = update.reflect_rows
+        else:
+            steps.copy(s, source, c)
+    if fused:
         s.launch(
-            update.reflect_many if v.cols > block else update.reflect,
+            variant,
             sums,
             c=c,
             v=v,
             t=t,
+            source=source or c,
             rows=rows,
             cols=c.cols,
             width=v.cols,

@@ -12,7 +12,7 @@ from .._core import private
 from .._core.family import EMPTY, Regime
 from .._core.faults import Unsupported
 from . import ahead, launch
-from .schedule import Device, Matrices, Scalar, Schedule
+from .schedule import VECTOR, Device, Matrices, Scalar, Schedule
 
 # Kernels count rows and columns in 32 bits, and complex rows twice.
 MAX_SIDE = 2**30 - 2**12
@@ -32,9 +32,11 @@ class Request(NamedTuple):
     arguments: tuple[Any, ...]
     results: list[Layout]
     room: int  # elements of workspace beyond the slack
+    input_is_aligned: bool = False
 
     def schedule(self, device: Device, dtype: torch.dtype) -> Schedule:
         schedule = Schedule(device, scalar_of(dtype), self.room * dtype.itemsize)
+        schedule.input_is_aligned = self.input_is_aligned
         self.routine(schedule, *self.arguments)
         return schedule
 
@@ -92,6 +94,11 @@ def run(inputs: Sequence[Tensor], *request: Any) -> tuple[list[Tensor], Regime]:
             return results, EMPTY
         program((*inputs, *results))
     return results, program.regime
+
+
+def starts_aligned(x: Tensor) -> bool:
+    """Whether it starts on a whole vector of float32, as results and workspace do."""
+    return x.data_ptr() % (VECTOR * torch.float32.itemsize) == 0
 
 
 def merged(x: Tensor) -> Tensor:

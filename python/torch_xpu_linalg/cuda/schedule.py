@@ -234,6 +234,7 @@ class Schedule:
         self._shares = device.tuned(Budget)
         self.budget = room + self._shares.slack
         self.regime = EMPTY
+        self.input_is_aligned = False  # whether the first tensor is known to start on a vector
         self.launches: list[Launch] = []
         self._arenas = _Arena(WORKSPACE), _Arena(LOOK_AHEAD_WORKSPACE)
         self._look_ahead = self._joins = False

@@ -10,6 +10,7 @@ from .tuning import Tuning, UpdateTiles
 shared_variant = partial(variant_of, f"{__package__}.kernels")
 
 _C_AND_V = "c c_batch c_ld v v_batch v_ld rows"
+_SOURCE = "source source_batch source_row cols"
 
 
 class Copy(NamedTuple):
@@ -21,6 +22,7 @@ class Copy(NamedTuple):
 class Update(NamedTuple):
     reflect: Variant
     reflect_many: Variant
+    reflect_rows: Variant
     project: Variant
     subtract: Variant
     cols: int
@@ -75,8 +77,9 @@ def update(device: Device, scalar: Scalar, block: int, narrow: bool, padded: boo
         return shared_variant(kernel, scalar, aligned, stages=stages, **sizes)
 
     return Update(
-        variant("reflect_kernel", "filled t t_batch t_ld", MANY=False),
-        variant("reflect_kernel", "filled t t_batch t_ld", MANY=True),
+        variant("reflect_kernel", "filled t t_batch t_ld", MANY=False, BY_ROWS=False),
+        variant("reflect_kernel", "filled t t_batch t_ld", MANY=True, BY_ROWS=False),
+        variant("reflect_kernel", f"filled t t_batch t_ld {_SOURCE}", MANY=False, BY_ROWS=True),
         variant("project_kernel", "partials span"),
         variant("subtract_kernel", "partials span filled t t_batch t_ld"),
         cols,

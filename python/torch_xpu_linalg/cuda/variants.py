@@ -31,6 +31,8 @@ def of_steps(device: Device, scalar: Scalar) -> Iterator[Variant]:
             yield from (update.reflect, update.project, update.subtract)
             if block == BLOCK:  # narrower ones come singly
                 yield update.reflect_many
+            if padded and scalar.parts == 1:
+                yield update.reflect_rows
     if tiles.has_groups(device, scalar):
         for width, cols in product((GROUP // 2, GROUP), (SIZES[0], SIZES[-1])):
             yield from tiles.group_update(device, scalar, width, cols)

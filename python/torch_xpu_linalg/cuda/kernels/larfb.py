@@ -43,16 +43,22 @@ def _subtract(
     stop: tl.tensor,
     filled: tl.tensor,
     ROWS: tl.constexpr,
+    source: tl.tensor,
+    source_row: tl.tensor = 1,
 ) -> None:
-    """With w = Cᵀ·V/2: C −= 2·V·(w·factor)ᵀ, over a range of rows."""
+    """With w = Cᵀ·V/2: C −= 2·V·(w·factor)ᵀ, over a range of rows. C is read from ``source``."""
     # V on the left comes from registers, which spares TF32 a transposition in shared memory.
     z = split(product(split(w), split(factor)).T)
     filled, row = tl.minimum(stop, filled), (start + tl.arange(0, ROWS))[:, None]
-    c_ahead = tl.load(c[None, :] + row, c_mask[None, :] & (row < filled), 0.0)
+    c_ahead = tl.load(source[None, :] + row * source_row, c_mask[None, :] & (row < filled), 0.0)
     for first in range(start, stop, ROWS):
         row = (first + tl.arange(0, ROWS))[:, None]
         c_tile = c_ahead
-        c_ahead = tl.load(c[None, :] + row + ROWS, c_mask[None, :] & (row + ROWS < filled), 0.0)
+        c_ahead = tl.load(
+            source[None, :] + (row + ROWS) * source_row,
+            c_mask[None, :] & (row + ROWS < filled),
+            0.0,
+        )
         v_tile = tl.load(v[None, :] + row, v_mask[None, :] & (row < stop), 0.0)
         c_tile = tl.fma(product(split(v_tile), z), -2.0, c_tile)
         tl.store(c[None, :] + row, c_tile, c_mask[None, :] & (row < stop))
@@ -63,12 +69,15 @@ def reflect_kernel(
     c: tl.tensor,
     v: tl.tensor,
     t: tl.tensor,
+    source: tl.tensor,
     c_batch: tl.int64,
     c_ld: tl.int64,
     v_batch: tl.int64,
     v_ld: tl.int64,
     t_batch: tl.int64,
     t_ld: tl.int32,
+    source_batch: tl.int64,
+    source_row: tl.int64,
     rows: tl.int32,
     cols: tl.int32,
     width: tl.int32,
@@ -79,12 +88,14 @@ def reflect_kernel(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
     MANY: tl.constexpr,
+    BY_ROWS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     """Apply the block of V, or MANY, or their adjoint. A program owns whole columns of C.
 
     ``upper_parts`` is nonzero when C starts upper triangular under V's columns, with so many
-    real rows to a column. A block then leaves the columns to its left alone.
+    real rows to a column. A block then leaves the columns to its left alone. With BY_ROWS, C
+    starts as the row-major ``source``.
     """
     await_inputs(OVERLAP)
     tiles = tl.cdiv(cols, COLS)
@@ -92,6 +103,8 @@ def reflect_kernel(
     first_col = (tiles - 1 - tl.program_id(0) % tiles) * COLS
     col = first_col + tl.arange(0, COLS)
     c += matrix * c_batch + col * c_ld
+    source = source + matrix * source_batch + col if BY_ROWS else c
+    apart = source_row if BY_ROWS else 1
     blocks, read = 1, filled
     if MANY:
         bottom = (first_col + COLS) * upper_parts
@@ -103,10 +116,10 @@ def reflect_kernel(
         k = start + tl.arange(0, BLOCK)
         v_block, t_block = v + matrix * v_batch + k * v_ld, t + matrix * t_batch + start * t_ld
         c_mask, v_mask = col < cols, k < width
-        w = inner_products(c, v_block, c_mask, v_mask, start, read, ROWS, HALVED=True)
+        w = inner_products(source, v_block, c_mask, v_mask, start, read, ROWS, True, apart)
         read = filled
         factor = load_factor(t_block, t_ld, v_mask, 1 - adjoint)
-        _subtract(c, v_block, factor, w, c_mask, v_mask, start, rows, filled, ROWS)
+        _subtract(c, v_block, factor, w, c_mask, v_mask, start, rows, filled, ROWS, source, apart)
         tl.debug_barrier()
 
 
@@ -175,4 +188,4 @@ def subtract_kernel(
     factor = load_factor(t + matrix * t_batch, t_ld, k < width, 1 - adjoint)
     w = load_sum(partials, tile, count, COLS, BLOCK)
     stop = tl.minimum(start + span, rows)
-    _subtract(c, v, factor, w, col < cols, k < width, start, stop, filled, ROWS)
+    _subtract(c, v, factor, w, col < cols, k < width, start, stop, filled, ROWS, c)

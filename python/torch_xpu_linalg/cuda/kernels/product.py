@@ -59,8 +59,10 @@ def inner_products(
     stop: tl.tensor,
     ROWS: tl.constexpr,
     HALVED: tl.constexpr,
+    x_row: tl.tensor = 1,
 ) -> tl.tensor:
-    """Xᵀ·Y over a range of rows. ``x`` and ``y`` point at the heads of columns.
+    """Xᵀ·Y over a range of rows. ``x`` and ``y`` point at the heads of columns, which are dense
+    unless X's rows lie ``x_row`` apart.
 
     HALVED gives half of it, and lets X have entries up to the dtype's largest.
     """
@@ -68,7 +70,9 @@ def inner_products(
     negated = tl.zeros([x.shape[0], y.shape[0]], x.dtype.element_ty)
     for first in range(start, stop, ROWS):
         row = first + tl.arange(0, ROWS)
-        x_tile = tl.load(x[:, None] + row[None, :], x_mask[:, None] & (row < stop)[None, :], 0.0)
+        x_tile = tl.load(
+            x[:, None] + row[None, :] * x_row, x_mask[:, None] & (row < stop)[None, :], 0.0
+        )
         y_tile = tl.load(y[None, :] + row[:, None], y_mask[None, :] & (row < stop)[:, None], 0.0)
         # The compiler would fold an addition into the product, making one long chain of roundings.
         negated -= product(_split_half(x_tile) if HALVE_X else split(x_tile), split(y_tile))

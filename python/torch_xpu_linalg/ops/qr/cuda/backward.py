@@ -15,7 +15,7 @@ from ...._core.family import Regime, Results
 from ....cuda import steps
 from ....cuda.gemm import LOWER, UPPER, Factor, multiply
 from ....cuda.limits import WARP
-from ....cuda.request import Request, Shape, contiguous, run, view_of
+from ....cuda.request import Request, Shape, contiguous, run, starts_aligned, view_of
 from ....cuda.schedule import VECTOR, Matrices, Scalar, Schedule, Variant, cdiv, round_up
 from ....portable.layout import ceil_power
 from ....portable.planned import Source
@@ -29,10 +29,7 @@ _QUARTERS = (0, 0), (0, 1), (1, 1)
 def gradient(q: Tensor, r: Tensor, grad_q: Tensor | None, grad_r: Tensor | None) -> Results:
     """For batches of three dimensions, with their values in their memory."""
     given = q, r, q if grad_q is None else grad_q, r if grad_r is None else grad_r
-    layouts = [
-        x if x is None else (x.stride(), x.data_ptr() % (4 * VECTOR) == 0)
-        for x in (q, r, grad_q, grad_r)
-    ]
+    layouts = [x if x is None else (x.stride(), starts_aligned(x)) for x in (q, r, grad_q, grad_r)]
     return run(given, request, q.shape, *layouts)
 
 

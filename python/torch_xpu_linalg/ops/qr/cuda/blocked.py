@@ -16,10 +16,11 @@ stream beside the rest of the update. Both streams join once in each step.
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from ....cuda import steps
-from ....cuda.larfb import reflect
+from ....cuda.larfb import reads_by_rows, reflect
 from ....cuda.limits import BLOCK, PANEL
 from ....cuda.schedule import Matrices, Schedule, cdiv
 from ....cuda.steps import Reflectors
@@ -116,8 +117,53 @@ def _steps(s: Schedule, a: Matrices, count: int, has_room: Callable[[int], bool]
     return found
 
 
-def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
-    """geqrf. With look-ahead, two stores for V and T alternate between the streams."""
+def _take_steps(
+    s: Schedule,
+    a: Matrices,
+    tau: Matrices,
+    todo: list[_Step],
+    panels: Panels | None,
+    source: Matrices | None,
+    may_look_ahead: bool,
+) -> None:
+    """With look-ahead, two stores for V and T alternate between the streams."""
+
+    def looks_ahead(i: int, rest: Matrices, started: bool) -> bool:
+        more = may_look_ahead and i + 1 < len(todo)
+        return more and tiles.looks_ahead(s.device, s.scalar, *rest[1:4], started)
+
+    width, count = max(step.cols for step in todo) * s.parts, 1 + looks_ahead(0, a, started=False)
+    stores = [_allocate_store(s, a, width, panels is not None) for _ in range(count)]
+    j, ahead = 0, False
+    for i, (done, pipelined) in enumerate(todo):
+        rest, taus = a.block(j, j), tau.block(j, rows=done)
+        group = BLOCK * ceil_power(cdiv(done * s.parts, BLOCK))
+        with s.look_ahead() if ahead else nullcontext():
+            if pipelined or panels is None:
+                reflectors = pipeline.factor_panel(s, rest, taus, stores[0])
+                # Its width is for the chain's sake, whatever suits the update.
+                group = min(group, applying_group(s.device, s.scalar, *rest[1:4]))
+            else:
+                reflectors = _factor_group(panels, rest, taus, stores[0])
+        behind, ahead = ahead, looks_ahead(i, rest, started=ahead)
+        if behind or ahead:
+            s.join()
+        update = partial(reflect, s, reflectors, adjoint=True, group=group)
+        following = reserved = 0
+        if ahead:
+            following = todo[i + 1].cols
+            reserved = a.batch if pipelined else first_programs(s, rest)
+            with s.look_ahead():
+                given = source and source.block(0, done, cols=following)
+                update(rest.block(0, done, cols=following), source=given)
+            stores.reverse()
+        given = source and source.block(0, done + following)
+        update(rest.block(0, done + following), reserved=reserved, source=given)
+        j, source = j + done, None
+
+
+def factor(s: Schedule, a: Matrices, tau: Matrices, source: Matrices | None = None) -> None:
+    """geqrf, of ``source`` if there is one. That may have any strides, and lack a's padding."""
     spare = s.spare_beside_partials
 
     def has_room(width: int) -> bool:
@@ -125,39 +171,11 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
         return a.batch > 1 or spare >= 2 * a.rows * width
 
     todo = _steps(s, a, tau.rows, has_room)
-
-    def looks_ahead(i: int, rest: Matrices, started: bool) -> bool:
-        more = has_room(BLOCK) and i + 1 < len(todo)
-        return more and tiles.looks_ahead(s.device, s.scalar, *rest[1:4], started)
-
-    def update_and_factor(panels: Panels | None) -> None:
-        width = max(step.cols for step in todo) * s.parts
-        count = 1 + looks_ahead(0, a, started=False)
-        stores = [_allocate_store(s, a, width, panels is not None) for _ in range(count)]
-        j, ahead = 0, False
-        for i, (done, pipelined) in enumerate(todo):
-            rest, taus = a.block(j, j), tau.block(j, rows=done)
-            with s.look_ahead() if ahead else nullcontext():
-                if pipelined or panels is None:
-                    reflectors = pipeline.factor_panel(s, rest, taus, stores[0])
-                else:
-                    reflectors = _factor_group(panels, rest, taus, stores[0])
-            behind, ahead = ahead, looks_ahead(i, rest, started=ahead)
-            if behind or ahead:
-                s.join()
-            following = reserved = 0
-            group = BLOCK * ceil_power(cdiv(done * s.parts, BLOCK))
-            if pipelined:  # its width is for the chain's sake, whatever suits the update
-                group = min(group, applying_group(s.device, s.scalar, *rest[1:4]))
-            if ahead:
-                following = todo[i + 1].cols
-                reserved = a.batch if pipelined else first_programs(s, rest)
-                with s.look_ahead():
-                    reflect(s, reflectors, rest.block(0, done, cols=following), True, group=group)
-                stores.reverse()
-            trailing = rest.block(0, done + following)
-            reflect(s, reflectors, trailing, True, group=group, reserved=reserved)
-            j += done
+    if source:  # which in a batch the first update can read, and so spare a copy of most of it
+        spared = todo and a.batch > 1 and todo[0].cols < a.cols and reads_by_rows(s, source, a)
+        copied = todo[0].cols if spared else a.cols
+        steps.copy(s, source.block(cols=copied), a.block(cols=copied))
+        source = source if spared else None
 
     j = sum(step.cols for step in todo)
     last, taus = a.block(j, j), tau.block(j)
@@ -167,7 +185,7 @@ def factor(s: Schedule, a: Matrices, tau: Matrices) -> None:
         panels = None if all_pipelined else Panels(s, a)
         if todo:
             with s.scope():
-                update_and_factor(panels)
+                _take_steps(s, a, tau, todo, panels, source, has_room(BLOCK))
         if ends_pipelined:
             pipeline.factor(s, last, taus, last)
         elif panels and taus.rows > 0:

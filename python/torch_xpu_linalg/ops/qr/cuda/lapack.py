@@ -8,28 +8,38 @@ import math
 from torch import Tensor
 
 from ...._core.family import EMPTY, Regime
-from ....cuda.request import Layout, Request, Shape, column_major, contiguous, merged, run, view_of
+from ....cuda.request import (
+    Layout,
+    Request,
+    Shape,
+    column_major,
+    contiguous,
+    merged,
+    run,
+    starts_aligned,
+    view_of,
+)
 from ....cuda.schedule import Matrices
 from . import routines
 
 
-def geqrf_request(shape: Shape, strides: Shape) -> Request:
+def geqrf_request(shape: Shape, strides: Shape, aligned: bool = True) -> Request:
     a = view_of(0, shape, strides)
     k = min(a.rows, a.cols)
     views = a, Matrices.dense(1, a.batch, a.rows, a.cols), Matrices.dense(2, a.batch, k, 1)
     results = [column_major(shape[:-2], a.rows, a.cols), contiguous(*shape[:-2], k)]
-    return Request(routines.geqrf, views, results, math.prod(shape))
+    return Request(routines.geqrf, views, results, math.prod(shape), aligned)
 
 
-def qr_request(shape: Shape, strides: Shape, mode: str) -> Request:
+def qr_request(shape: Shape, strides: Shape, mode: str, aligned: bool = True) -> Request:
     a = view_of(0, shape, strides)
     k = a.rows if mode == "complete" else min(a.rows, a.cols)
     views, r = (a, Matrices.dense(2, a.batch, k, a.cols)), column_major(shape[:-2], k, a.cols)
     if mode == "r":
-        return Request(routines.qr, views, [contiguous(0), r], 2 * math.prod(shape))
+        return Request(routines.qr, views, [contiguous(0), r], 2 * math.prod(shape), aligned)
     q = Matrices.dense(1, a.batch, a.rows, k)
     results = [column_major(shape[:-2], a.rows, k), r]
-    return Request(routines.qr, (*views, q), results, math.prod(shape))
+    return Request(routines.qr, (*views, q), results, math.prod(shape), aligned)
 
 
 def orgqr_request(shape: Shape, strides: Shape, count: int) -> Request:
@@ -53,12 +63,12 @@ def _make_identity(q: Tensor) -> None:
 
 def geqrf(a: Tensor) -> tuple[list[Tensor], Regime]:
     a = merged(a)
-    return run((a,), geqrf_request, a.shape, a.stride())
+    return run((a,), geqrf_request, a.shape, a.stride(), starts_aligned(a))
 
 
 def qr(a: Tensor, mode: str = "reduced") -> tuple[list[Tensor], Regime]:
     a = merged(a)
-    results, regime = run((a,), qr_request, a.shape, a.stride(), mode)
+    results, regime = run((a,), qr_request, a.shape, a.stride(), mode, starts_aligned(a))
     if regime is EMPTY and mode == "complete":
         _make_identity(results[0])
     return results, regime

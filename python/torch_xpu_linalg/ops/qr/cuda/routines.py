@@ -43,8 +43,7 @@ def _factor(s: Schedule, a: Matrices, packed: Matrices, tau: Matrices) -> None:
 
     def emit(part: range) -> None:
         work = s.staging(packed.part(part))
-        steps.copy(s, a.part(part), work)
-        blocked.factor(s, work, tau.part(part))
+        blocked.factor(s, work, tau.part(part), a.part(part))
         steps.copy(s, work, packed.part(part))
 
     def emit_tall(i: int) -> None:
@@ -75,9 +74,8 @@ def _factor_at_once(
 ) -> bool:
     """geqrf, or qr without ``tau``, if the matrices are too small to gain from blocks."""
     shape, q_cols = (s.device, s.scalar, a.batch, a.rows), q.cols if q else 0
-    fits = pipeline_tiles.takes_whole(*shape, a.cols) and pipeline_tiles.makes_q(
-        *shape, a.cols, q_cols
-    )
+    fits = pipeline_tiles.takes_whole(*shape, a.cols)
+    fits = fits and pipeline_tiles.makes_q(*shape, a.cols, q_cols)
     preferred = fits and pipeline_tiles.beats_tiny(*shape, max(a.cols, q_cols))
     if not preferred and tiny.factor(s, a, tau, r, q):
         return True
@@ -120,15 +118,15 @@ def _qr_by_reflectors(
     if tall:
         _factor(s, a, packed, tau)
     else:
-        steps.copy(s, a, packed)
         by_panels = not pipeline_tiles.takes_whole(s.device, s.scalar, *a[1:4])
         if by_panels and q is not None and a.cols <= min(q.cols, BLOCK // s.parts):
+            steps.copy(s, a, packed)
             reflectors = blocked.factor_keeping(s, packed, tau)
             steps.copy(s, packed, r, highest=0)
             apply.expand(s, reflectors, None, work)
             steps.copy(s, work, q)
             return
-        blocked.factor(s, packed, tau)
+        blocked.factor(s, packed, tau, a)
     if work == r:
         if q is not None:
             apply.form_q(s, packed, tau, q)

@@ -118,7 +118,7 @@ class QrTuning:
         ),
     )
     pipeline_load: float = 16  # of whole matrices of any width, and of a panel
-    # The busy tile serves beyond this load, if most lanes have rows, and takes so many columns whole.
+    # The busy tile serves beyond this load, if most lanes have rows. It takes so many columns.
     busy_load: float = 40
     busy_rows: int = 96
     busy_cols: int = 128

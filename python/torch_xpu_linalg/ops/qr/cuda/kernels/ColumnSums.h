@@ -1,8 +1,7 @@
 // Reductions down the COLS columns that a work-group holds in registers.
 //
 // A warp halves the number of its columns as it halves that of their terms, and so takes about one
-// shuffle for each column. Each lane ends with the total of one, which all warps have the same bits
-// of.
+// shuffle for each column. Each lane ends with one column's total, with the same bits in all warps.
 #pragma once
 
 #include "Run.h"

@@ -143,8 +143,8 @@ struct Block {
 
   // Applies the first so many reflectors: for Qᴴ in order, and for Q from the last.
   //
-  // A τ that is NaN must not reach the earlier columns of Q. So for those that `spares`, it counts
-  // as zero, and the first such step is returned.
+  // A τ that is NaN must not reach the earlier columns of Q. So if it `spares` those, such a τ
+  // counts as zero, and the first step that had one is returned.
   template <bool kAdjoint>
   INLINE int reflect(Posts posts, int count, bool spares) {
     constexpr int kStride = kAdjoint ? 1 : -1;
