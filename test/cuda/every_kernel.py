@@ -8,7 +8,7 @@ from torch_xpu_linalg.cuda import launch
 from torch_xpu_linalg.cuda.gemm import gemm
 
 for dtype in (torch.float32, torch.complex128):
-    for shape in [(5, 14, 7), (300, 5), (2, 75, 70), (4200, 34), (600, 140), (2100, 70), (3000, 1)]:
+    for shape in [(5, 14, 7), (300, 5), (2, 75, 70), (4200, 34), (600, 140), (2100, 70), (4200, 1)]:
         torch.linalg.qr(torch.randn(shape, dtype=dtype).cuda())
     for shape in [(9, 5), (5, 9)]:
         torch.linalg.lstsq(*torch.randn(2, 3, *shape, dtype=dtype).cuda())
@@ -17,10 +17,11 @@ for dtype in (torch.float32, torch.complex128):
     for shape in [(5, 14, 7), (20, 4000), (300, 260)]:
         txl.qr_piv(torch.randn(shape, dtype=dtype).cuda(), max_rank=10)
     torch.linalg.qr(deficient[:, :14, :7].requires_grad_()).R.real.sum().backward()
-    torch.linalg.qr(
-        torch.randn(130, 40, dtype=dtype).cuda().requires_grad_()
-    ).R.real.sum().backward()
-    long = torch.randn(3000, 1, dtype=dtype).cuda()
+    with txl.use_backend("triton"):
+        leaf = torch.randn(130, 40, dtype=dtype).cuda().requires_grad_()
+        torch.linalg.qr(leaf).R.real.sum().backward()
+    torch.ormqr(*torch.geqrf(deficient), deficient)
+    long = torch.randn(4200, 1, dtype=dtype).cuda()
     torch.ormqr(*torch.geqrf(long), long)
 gemm(torch.randn(5, 1100).cuda(), torch.randn(1100, 7).cuda())
 torch.cuda.synchronize()
