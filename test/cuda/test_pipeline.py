@@ -83,6 +83,15 @@ def test_wider_tiles_on_a_busy_device(machine, dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", [f64, slow(c128), slow(f32)], ids=name_of)
+@pytest.mark.parametrize("rows", [134, slow(150), slow(333)])
+def test_block_reflectors_can_form_the_q_of_a_constant_matrix(machine, rows, dtype):
+    a = torch.full((rows, 29), 1e-10, dtype=dtype)
+    packed, tau = machine(torch.geqrf, a)
+    assert machine.regime == "pipelined"
+    assert_gate(a, machine(torch.orgqr, packed, tau), packed[:29].triu())
+
+
 @pytest.mark.parametrize("name", KNOWN_ANSWERS)
 def test_known_answers(machine, name):
     known = KNOWN_ANSWERS[name]

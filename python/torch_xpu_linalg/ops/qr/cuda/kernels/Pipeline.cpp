@@ -21,6 +21,18 @@
 // under 2^−kFaint is multiplied by 2^kBoost, after which not even a denormal's square vanishes.
 inline constexpr int kLevel = kBits == 64 ? 300 : 28, kFaint = kBits == 64 ? 700 : 80;
 inline constexpr int kBoost = kBits == 64 ? 600 : 90;
+// A column whose squares have fallen under 2^kCancelled may be nothing but rounding errors.
+inline constexpr int kCancelled = 2 * (kLevel - Format<Real>::kFractionBits) + 14;
+
+// An entry of such a column, moved by up to 1.5·eps of itself, by a fixed hash of its position.
+// Equal rows have equal rounding errors. So a matrix of ones would give reflector after reflector
+// of equal entries, whose sums all round one way in a block reflector.
+INLINE Scalar dithered(Scalar x, int row, int col) {
+  constexpr unsigned kGolden = 0x61C88647; // the multiplier of Fibonacci hashing
+  const unsigned bits = unsigned(row + (col << 16) + 1) * kGolden;
+  const Real change = (Real(int((bits ^ bits >> 15) * kGolden >> 30)) - Real(1.5)) * kEpsilon;
+  return x + x * change;
+}
 
 struct Memory {
   ColumnSums::Memory sums;
@@ -215,20 +227,23 @@ struct Block {
     Householder made = householder_with_tail(alpha, squares);
 
     const bool faint = squares < power_of_two(-kFaint), finite = squares <= Format<Real>::kLargest;
-    if (in_any_lane(faint | !finite | (tail == 0))) {
-      Scalar boosted[ROWS];
+    const bool cancelled = squares < power_of_two(kCancelled), seems_zero = tail == 0;
+    if (in_any_lane(cancelled | seems_zero | !finite)) {
+      const Real boost = faint | seems_zero ? power_of_two(kBoost) : 1;
+      const bool anew = faint | (cancelled & !seems_zero);
+      Scalar changed[ROWS];
 #pragma unroll
       for (int r = 0; r < ROWS; ++r) {
-        boosted[r] = x[r] * power_of_two(kBoost);
-        x[r] = faint ? boosted[r] : finite ? x[r] : Real(0);
+        changed[r] = dithered(x[r] * boost, rows[r], j);
+        x[r] = anew ? changed[r] : finite ? x[r] : Real(0);
       }
-      const Scalar again = pivot_products(boosted, j);
+      const Scalar again = pivot_products(changed, j);
       constexpr Real kNormal = Format<Real>::kSmallestNormal;
       tail = from_lane(real(again), 0);
-      if (faint) {
+      if (anew) {
         dot = again;
-        made = householder(alpha * power_of_two(kBoost), tail, kNormal);
-        made.beta *= power_of_two(-kBoost);
+        made = householder(alpha * boost, greatest(tail, faint ? 0 : kNormal), kNormal);
+        made.beta *= faint ? power_of_two(-kBoost) : 1;
       } else if (finite) { // the tail is nothing beside α, and only had to be told from zero
         made = householder(alpha, least(tail, kNormal), kNormal);
       } else { // NaN or inf passes on through τ alone, so that V is finite
