@@ -20,6 +20,7 @@ struct Kernel {
   ze_module_handle_t module;
   size_t arguments, sub_group_size;
   size_t group_size = 1;
+  int32_t* flag = nullptr; // of oneMKL's self-test
 };
 
 // Never destroyed: the runtime still calls the driver while the process exits.
@@ -32,6 +33,11 @@ struct State {
 }& state = *new State;
 
 thread_local bool ignored = false;
+
+// oneMKL launches this kernel to learn whether the driver takes its generated machine code, and
+// reads a flag, the last argument. Left unanswered, it would use fallback kernels that no working
+// GPU sees, which wait.
+constexpr std::string_view kSelfTest = "binary_test";
 
 // A line of fields, with tabs between them.
 void log(const char* event, const auto&... fields) {
@@ -79,9 +85,20 @@ void on_group_size(const ze_kernel_set_group_size_params_t& call) {
       size_t{*call.pgroupSizeX} * *call.pgroupSizeY * *call.pgroupSizeZ;
 }
 
+void on_argument(const ze_kernel_set_argument_value_params_t& call) {
+  Kernel& kernel = state.kernels[*call.phKernel];
+  if (kernel.name == kSelfTest && *call.pargIndex + 1 == kernel.arguments) {
+    kernel.flag = *static_cast<int32_t* const*>(*call.ppArgValue);
+  }
+}
+
 void on_launch(const ze_command_list_append_launch_kernel_params_t& call) {
   const Kernel& kernel = state.kernels[*call.phKernel];
-  state.self_test_launched = kernel.name == "binary_test";
+  state.self_test_launched = kernel.name == kSelfTest;
+  // An integrated GPU's flag is in host memory, and is read with no copy.
+  if (kernel.flag && place_of(kernel.flag) == "host") {
+    *kernel.flag = 1;
+  }
   const ze_group_count_t& groups = **call.ppLaunchFuncArgs;
   log("launch", kernel.name, static_cast<void*>(kernel.module),
       size_t{groups.groupCountX} * groups.groupCountY * groups.groupCountZ, kernel.group_size,
@@ -92,9 +109,7 @@ void on_allocation(const ze_mem_alloc_device_params_t& call) {
   add_device_memory(**call.ppptr, *call.psize);
 }
 
-// oneMKL launches one kernel to learn whether the driver takes its generated machine code, and
-// reads a flag back. Left unanswered, it would use fallback kernels that no working GPU sees, which
-// wait. Its other reads get zeros, which as a status mean success.
+// A copy of the self-test's flag gets a one. Other reads get zeros, which as a status mean success.
 void on_copy(const ze_command_list_append_memory_copy_params_t& call) {
   if (place_of(*call.psrcptr) == "device" && place_of(*call.pdstptr) == "host") {
     std::memset(*call.pdstptr, 0, *call.psize);
@@ -138,6 +153,7 @@ void start() {
   watch<on_module>(tracer, zelTracerModuleCreateRegisterCallback);
   watch<on_kernel>(tracer, zelTracerKernelCreateRegisterCallback);
   watch<on_group_size>(tracer, zelTracerKernelSetGroupSizeRegisterCallback);
+  watch<on_argument>(tracer, zelTracerKernelSetArgumentValueRegisterCallback);
   watch<on_launch>(tracer, zelTracerCommandListAppendLaunchKernelRegisterCallback);
   watch<on_allocation>(tracer, zelTracerMemAllocDeviceRegisterCallback);
   watch<on_copy>(tracer, zelTracerCommandListAppendMemoryCopyRegisterCallback);
