@@ -10,6 +10,7 @@ from .._core import control, router
 from .._core.faults import Unsupported
 from ..cuda import nvrtc
 from ..xpu import launch
+from .layout import ceil_power
 
 
 class Limits(NamedTuple):
@@ -23,7 +24,7 @@ class Limits(NamedTuple):
 
     def group_for(self, items: int) -> int:
         """The smallest work-group, of a power of two of sub-groups, that has so many work-items."""
-        return min(max(1 << max(items - 1, 0).bit_length(), self.lanes), self.group_size)
+        return min(max(ceil_power(items), self.lanes), self.group_size)
 
 
 def runtime_of(device: torch.device) -> ModuleType:

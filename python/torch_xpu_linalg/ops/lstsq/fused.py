@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ... import portable
 from ...portable import Grid, Limits
-from ...portable.layout import arena_bytes, resolved
+from ...portable.layout import arena_bytes, ceil_power, resolved
 
 KERNEL = portable.Kernel(__file__, "LstsqBackward.cpp", "lstsq_backward")
 # The rows in a work-group's slabs, and the most columns of A, B and E together. In float32 that is
@@ -37,7 +37,7 @@ def plan(device: Limits, dtype: torch.dtype, batch: int, m: int, n: int, k: int)
     padded = n * -(-k // bundle) * bundle * dtype.itemsize
     size = device.group_for(_ROWS)
     while size >= device.lanes:
-        team = min(1 << (m - 1).bit_length(), size)
+        team = min(ceil_power(m), size)
         rest = max((n | 1) * n, (team | 1) * (n + 2 * k)) * dtype.itemsize
         team_bytes = arena_bytes(padded, padded, padded, n * dtype.to_real().itemsize, rest)
         teams = size // team

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from ... import portable
 from ..._core.router import uses_cuda
 from ...portable import Grid, Limits
+from ...portable.layout import ceil_power
 from ...portable.norms import column_norms
 from ...xpu import lapack as on_xpu
 
@@ -112,7 +113,7 @@ def _plan(
 
     inverts = inverse_share > 0 and is_ours(n, inverse_share)
     for_rows = min(max(c_rows, x_rows) // _ROWS_PER_ITEM, _LONG_CREW)
-    size, crew = device.group_for(max(n // 2, for_rows)), 1 << (max(n, for_rows) - 1).bit_length()
+    size, crew = device.group_for(max(n // 2, for_rows)), ceil_power(max(n, for_rows))
     crew = crew if crew < device.lanes else size
     tiles = -(-k // columns) + inverts * -(-n // columns) + screens
     scratch = device.group_size // device.lanes * 8
