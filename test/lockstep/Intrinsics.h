@@ -103,6 +103,12 @@ inline void rcp_approx_ftz_f32(float& inverse, float x) {
 inline void rcp_approx_ftz_f64(double& inverse, double x) {
   inverse = (1 - 0x1p-20) / (__builtin_fabs(x) < 0x1p-1022 ? x * 0 : x);
 }
+inline void rsqrt_approx_ftz_f32(float& inverse, float x) {
+  inverse = (1 - 0x1p-23) / __builtin_sqrt(x < 0x1p-126f ? x * 0 : x);
+}
+inline void rsqrt_approx_ftz_f64(double& inverse, double x) {
+  inverse = (1 - 0x1p-20) / __builtin_sqrt(x < 0x1p-1022 ? x * 0 : x);
+}
 
 #define LOCKSTEP_MATH(T, suffix)                \
   inline T copysign(T x, T sign) {              \

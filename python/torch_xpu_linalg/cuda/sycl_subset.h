@@ -111,6 +111,18 @@ inline double approximate_inverse(double x) {
   return inverse;
 }
 
+// Not SYCL: 1/√x, likewise.
+inline float approximate_inverse_root(float x) {
+  float inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+  return inverse;
+}
+inline double approximate_inverse_root(double x) {
+  double inverse;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+  return inverse;
+}
+
 // Not SYCL: a word that other work-groups read while it may change.
 inline void store_visibly(unsigned long long* place, unsigned long long word) {
   asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(place), "l"(word));

@@ -13,7 +13,7 @@ struct Householder {
 
 // From the sum of the whole column's squares. It has no branch.
 INLINE Householder householder_with_tail(Scalar alpha, Real squares) {
-  const Real inverse = sycl::rsqrt(squares);
+  const Real inverse = quick_inverse_root(squares);
   const Real beta = -sycl::copysign(root_from(squares, inverse), real(alpha));
   const Scalar pivot = alpha - beta;
   const Scalar scale =

@@ -6,6 +6,15 @@
 
 #include "Format.h"
 
+// To 20 bits or more.
+inline Real rough_inverse(Real x) {
+#ifdef HAS_APPROXIMATE_INVERSE
+  return approximate_inverse(x);
+#else
+  return 1 / x;
+#endif
+}
+
 // To an ulp.
 inline Real quick_inverse(Real x) {
 #ifdef HAS_APPROXIMATE_INVERSE
@@ -14,6 +23,18 @@ inline Real quick_inverse(Real x) {
   return sizeof(Real) == 4 ? rough : multiply_add(rough, multiply_add(error, error, error), rough);
 #else
   return 1 / x;
+#endif
+}
+
+// 1/√x, to two ulps.
+inline Real quick_inverse_root(Real x) {
+#ifdef HAS_APPROXIMATE_INVERSE
+  const Real rough = approximate_inverse_root(x), error = multiply_add(-x * rough, rough, 1);
+  // Likewise, 1/√x = rough·(1 + error/2 + 3·error²/8 + …).
+  const Real slope = multiply_add(error, Real(0.375), Real(0.5));
+  return sizeof(Real) == 4 ? rough : multiply_add(rough * error, slope, rough);
+#else
+  return sycl::rsqrt(x);
 #endif
 }
 
@@ -43,5 +64,5 @@ inline Real root_from(Real x, Real about_inverse) {
 }
 
 inline Real quick_root(Real x) {
-  return root_from(x, sycl::rsqrt(x));
+  return root_from(x, quick_inverse_root(x));
 }

@@ -6,6 +6,7 @@
 // and its results are replaced, so that no iteration ever sees such a number.
 #pragma once
 
+#include "Quick.h"
 #include "WorkGroup.h"
 
 // An entry of a scaled matrix that may be dropped whatever its neighbours. Its square is normal.
@@ -17,17 +18,22 @@ INLINE bool is_settled(Real pp, Real qq, T pq) {
   return abs2(pq) <= greatest(abs2(kRoundoff) * sycl::fabs(pp * qq), abs2(kNegligible));
 }
 
-// Scales (c, s) to length 1, in a third of the time of a square root and a division. The first
-// scaling is a little off, with a bias that would add up over the rotations; Newton's step mends
-// it.
+// Newton's step for a (c, s) whose length is a few eps from 1. An inverse root leaves it so, with a
+// bias that would add up over the rotations.
 template <typename T>
-INLINE void normalise(Real& c, T& s) {
-  const Real inverse = sycl::rsqrt(c * c + abs2(s));
-  c *= inverse;
-  s = s * inverse;
+INLINE void correct_length(Real& c, T& s) {
   const Real lack = (multiply_add(-c, c, 1) - abs2(s)) / 2;
   c = multiply_add(c, lack, c);
   s = s + s * lack;
+}
+
+// Scales (c, s) to length 1, in a third of the time of a square root and a division.
+template <typename T>
+INLINE void normalise(Real& c, T& s) {
+  const Real inverse = quick_inverse_root(c * c + abs2(s));
+  c *= inverse;
+  s = s * inverse;
+  correct_length(c, s);
 }
 
 // Kahan's compensated sum. Equal terms, as a matrix of ones has, make a plain one's roundings add
