@@ -83,6 +83,8 @@ cuda_device: Callable[[int], AbstractContextManager[Any]] = _find(
     "cuda._DeviceGuard", torch.cuda.device
 )
 
+cuda_current_device: Callable[[], int] = _find("_C._cuda_getDevice", torch.cuda.current_device)
+
 cuda_stream_handle: Callable[[int], int] = _find(
     "_C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream
 )

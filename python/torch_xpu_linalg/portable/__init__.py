@@ -5,6 +5,7 @@ A driver in Python calls ``Kernel``s, written in a small subset of SYCL, and the
 """
 
 from .kernel import Grid, Kernel
+from .layout import empty_strided
 from .product import full_precision, product
 from .runtime import Limits, has_kernels, limits
 
@@ -12,6 +13,7 @@ __all__ = [
     "Grid",
     "Kernel",
     "Limits",
+    "empty_strided",
     "full_precision",
     "has_kernels",
     "limits",

@@ -1,9 +1,12 @@
 """The host's side of how kernels divide their work and their memory."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
+from .._core import private
 from .source import constant_of
 
 RUN_BYTES = constant_of(Path(__file__).with_name("kernels") / "Run.h", "kRunBytes")
@@ -31,6 +34,15 @@ def arena_bytes(*arrays: int) -> int:
 def ld_in_runs(runs: int, team: int) -> int:
     """For columns in local memory, each read by a team. A bank conflict is among eight lanes."""
     return across_banks(runs, team) if team < 8 else runs
+
+
+def empty_strided(
+    like: Tensor, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+) -> Tensor:
+    """On the device of ``like``. A small call's time is the host's, and much of that allocation."""
+    if like.is_cuda and like.get_device() == private.cuda_current_device():
+        return private.cuda_empty_strided(shape, strides, dtype)
+    return like.new_empty_strided(shape, strides, dtype=dtype)
 
 
 def resolved(x: Tensor) -> Tensor:

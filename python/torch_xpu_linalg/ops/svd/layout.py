@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from ...portable import empty_strided
+
 
 class Factors(NamedTuple):
     """A = U·diag(values)·Vh, for a batch of three dimensions. The vectors may be left out."""
@@ -28,4 +30,4 @@ class Wanted(NamedTuple):
 def blank(like: Tensor, rows: int, cols: int, by_rows: bool) -> Tensor:
     """As many matrices as ``like`` has."""
     strides = (rows * cols, cols, 1) if by_rows else (rows * cols, 1, rows)
-    return like.new_empty_strided((like.shape[0], rows, cols), strides)
+    return empty_strided(like, (like.shape[0], rows, cols), strides, like.dtype)
