@@ -15,17 +15,21 @@ from torch import Tensor
 
 from ... import portable
 from ..._core.family import Regime
+from ..eigh.layout import team_grid
 from ..eigh.syevd import tridiagonalise, values_alone
 from ..eigh.tridiagonal import stedc
+from ..eigh.tuning import TUNING
 from ..qr import householder
 from .layout import Factors, Wanted, blank
 
 GRAM = Regime("gram", "eigenvectors of the Gram matrix in double precision, then QR")
 
+ARRANGE = portable.Kernel(__file__, "Arrange.cpp", "arrange")
+
 
 def by_gram(a: Tensor, wanted: Wanted) -> Factors:
     """The reduced SVD, for m ≥ n. No square of float32 or complex64 can leave float64's range."""
-    (_, m, n), real = a.shape, a.dtype.to_real()
+    (batch, m, n), real = a.shape, a.dtype.to_real()
     if not wanted.vectors:
         values = values_alone(_negated_gram(a))[0].abs_().sqrt_().to(real)  # noise has either sign
         return Factors(None, values.sort(descending=True).values, None)
@@ -37,23 +41,22 @@ def by_gram(a: Tensor, wanted: Wanted) -> Factors:
     v = householder.ormqr(packed, tau, stedc(tridiagonal)[1].to(a.dtype), adjoint=False)
     del packed
     # About the longest column's norm. Split products would lose digits near the range's ends.
-    size = tridiagonal.units.sqrt().unsqueeze(-1)
-    scaled = torch.div(a, size.unsqueeze(-1), out=a.new_empty(a.shape))
+    units = tridiagonal.units.sqrt().to(real)
+    scaled = torch.div(a, units.view(-1, 1, 1), out=a.new_empty(a.shape))
     image = portable.product(v.mT, scaled.mT).mT
     del scaled
     q, r = householder.qr(image, with_q=True)
-    assert q is not None
     del image
 
-    # R's diagonal is in order only up to rounding. The eigenvalues' roots would be in order, but
-    # their noise has ties and zeros, by which the SVD's derivative divides.
-    diagonal = r.diagonal(0, 1, 2).real
-    q.mul_(torch.ones_like(diagonal).copysign_(diagonal).unsqueeze(1))
-    values, order = (diagonal.abs() * size).to(real).sort(descending=True, stable=True)
-    del r, diagonal
-    order = order.unsqueeze(1)
-    u = torch.gather(q, 2, order.expand_as(q), out=blank(a, m, n, wanted.u_by_rows))
-    vh = torch.gather(v.mH, 1, order.expand_as(v).mT, out=blank(a, n, n, wanted.vh_by_rows))
+    # The eigenvalues' roots would need no sorting, but their noise has ties and zeros, by which the
+    # SVD's derivative divides.
+    u, vh = blank(a, m, n, wanted.u_by_rows), blank(a, n, n, wanted.vh_by_rows)
+    values = units.new_empty((batch, n))
+    device = portable.limits(a.device)
+    grid = team_grid(device, TUNING, batch * n, device.lanes)
+    ARRANGE.on(a)(
+        grid, q=q, r=r, v=v, units=units, u=u, values=values, vh=vh, batch=batch, m=m, n=n
+    )
     return Factors(u, values, vh)
 
 
