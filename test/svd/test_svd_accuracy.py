@@ -15,7 +15,7 @@ from torch_xpu_linalg.cuda import nvrtc
 from torch_xpu_linalg.cuda.schedule import Device
 from torch_xpu_linalg.ops.eigh import sytd2, sytrd, tridiagonal
 from torch_xpu_linalg.ops.qr import variants as of_qr
-from torch_xpu_linalg.ops.svd import gebrd, gesvj, variants
+from torch_xpu_linalg.ops.svd import gebrd, gesvj, gram, variants
 from torch_xpu_linalg.ops.svd.gesdd import gesdd
 from torch_xpu_linalg.ops.svd.layout import Wanted
 from torch_xpu_linalg.ops.svd.tuning import TUNING
@@ -197,22 +197,23 @@ def test_cooperating_work_groups_in_lockstep(dtype, polled_terms, local_bytes):
 
 
 @pytest.mark.parametrize(
-    ("shape", "busy_items", "full"),
+    ("shape", "dtype", "full"),
     [
-        ((3, 3), 1, False),
-        ((9, 6), 64, True),
-        slow((2, 1), 512, True),
-        slow((40, 5), 1, True),
-        slow((14, 7), 512, False),
-        slow((21, 20), 512, False),
+        ((3, 3), f32, False),
+        ((9, 6), f32, True),
+        slow((2, 1), f32, True),
+        slow((40, 5), f32, True),
+        slow((7, 7), f32, False),
+        slow((21, 20), f32, False),
+        slow((20, 19), c128, True),
     ],
     ids=name_of,
 )
-def test_crews_of_any_size_in_lockstep(shape, busy_items, full):
+def test_crews_of_any_size_in_lockstep(shape, dtype, full):
     """Neighbours in a sub-group converge in different sweeps, and must still shuffle together."""
-    a = every_family(shape, f32)
+    a = every_family(shape, dtype)
     with in_lockstep() as launched:
-        factors, _ = gesdd(a, Wanted(full=full), replace(TUNING, busy_items=busy_items))
+        factors, _ = gesdd(a, Wanted(full=full))
     assert list(launched) == ["gesvj"]
     assert_svd_gate(a, *factors, full=full, names=NAMES)
 
@@ -224,6 +225,34 @@ def test_jacobi_with_an_intel_gpus_work_groups(device, dtype):
         a = every_family(shape, dtype)[:batch]
         with gpu_work_groups() if devices.kind_of(device) == "host" else nullcontext(), ours():
             assert_svd_gate(a, *torch.linalg.svd(a.to(device), full_matrices=False))
+
+
+@pytest.mark.parametrize("side", [3, 9, 40])
+def test_jacobi_rounds_nothing_in_the_identity(device, side):
+    a = torch.eye(side)
+    with ours():
+        u, values, vh = (x.cpu() for x in torch.linalg.svd(a.to(device)))
+    assert torch.equal(values, a.diagonal()) and torch.equal(u @ vh, a)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "full", "regimes"),
+    [
+        ((64, 64), f32, False, ("on_chip", "on_chip")),
+        ((128, 32), f32, False, ("on_chip", "tall")),
+        ((128, 32), f32, True, ("on_chip", "on_chip")),
+        ((200, 50), f32, False, ("tall", "tall")),
+        ((40, 40), c128, False, ("on_chip", "streamed")),
+    ],
+    ids=name_of,
+)
+def test_long_columns_leave_jacobi_only_in_a_crowd(monkeypatch, shape, dtype, full, regimes):
+    for kernel in gesvj.KERNEL, gebrd.KERNEL, *vars(tridiagonal).values():
+        if isinstance(kernel, portable.Kernel):
+            monkeypatch.setattr(kernel, "on", lambda *_, **__: lambda *_, **__: None)
+    for batch, regime in zip((1, 9), regimes, strict=True):
+        with in_lockstep(multiprocessors=1), ours(regime):
+            torch.linalg.svd(randn((batch, *shape), dtype), full)
 
 
 @pytest.mark.parametrize("shape", [(6, 6), (40, 30), (300, 12)], ids=name_of)
@@ -285,7 +314,7 @@ def test_over_the_triton_kernels(machine, shape, dtype, full):
 def test_every_portable_kernel_that_runs_is_compiled_ahead(monkeypatch, fast_double):
     loaded, card = set(), H100._replace(fast_double=fast_double)
     # Earlier tests may have loaded them, and later ones must not get these stand-ins.
-    for module in gesvj, gebrd, sytd2, sytrd, tridiagonal:
+    for module in gesvj, gebrd, gram, sytd2, sytrd, tridiagonal:
         for kernel in vars(module).values():
             if isinstance(kernel, portable.Kernel):
                 monkeypatch.setattr(kernel, "_launchers", {})
@@ -296,7 +325,16 @@ def test_every_portable_kernel_that_runs_is_compiled_ahead(monkeypatch, fast_dou
             return lambda *launch: None  # no launch depends on the data
 
         patch.setattr(nvrtc, "load", noting)
-        for shape in (3, 3), (66, 66), (170, 170), (3, 170, 170), (500, 500):
+        for shape in (
+            (2, 2),
+            (3, 3),
+            (8, 2),
+            (9, 9),
+            (66, 66),
+            (170, 170),
+            (3, 170, 170),
+            (500, 500),
+        ):
             torch.linalg.svdvals(randn(shape, c64))
         torch.linalg.svd(randn((66, 66), c64))
         with small_device(torch.device("cpu"), local_bytes=1 << 10):  # no room for the vectors

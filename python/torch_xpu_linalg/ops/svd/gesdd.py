@@ -36,18 +36,17 @@ def gesdd(a: Tensor, wanted: Wanted, tuning: Tuning = TUNING) -> tuple[Factors, 
 
 
 def _not_wide(a: Tensor, wanted: Wanted, tuning: Tuning) -> tuple[Factors, Regime]:
-    device = portable.limits(a.device)
-    layout = gesvj.plan(device, tuning, a.dtype, *a.shape, wanted)
-    if layout is not None:
-        return gesvj.gesvj(a, wanted, layout)
-    _, m, n = a.shape
+    device, (batch, m, n) = portable.limits(a.device), a.shape
     completes = wanted.vectors and wanted.full and m > n
+    if layout := gesvj.plan(device, tuning, a.dtype, batch, m, n, completes):
+        return gesvj.gesvj(a, wanted, layout)
     widens = device.fast_double if tuning.by_gram is None else tuning.by_gram
     widens &= a.dtype.to_real() == torch.float32
-    if a.is_cuda and wanted.vectors and n > tuning.jacobi_side:
-        variants.begin(a, widens)
-    if widens and m <= tuning.gram_aspect * n and not completes:
-        return by_gram(a, wanted), GRAM
+    if gesvj.plan(device, tuning, a.dtype, batch, n, n, False) is None:  # nor would R be Jacobi's
+        if a.is_cuda and wanted.vectors:
+            variants.begin(a, widens)
+        if widens and m <= tuning.gram_aspect * n and not completes:
+            return by_gram(a, wanted), GRAM
     if m > n:
         return (_full_by_qr if completes else _reduced_by_qr)(a, wanted, tuning), TALL
     return _by_bidiagonal(a, wanted, tuning)
@@ -113,7 +112,7 @@ def _taken_back(packed: Tensor, tau: Tensor, half: Tensor) -> Tensor:
 
 def orthonormalised(x: Tensor) -> Tensor:
     """The Q of matrices that are not wide, with each column on the side of its original."""
-    packed, tau = householder.geqrf(x)
-    diagonal = packed.diagonal(0, 1, 2).real
-    signs = torch.ones_like(diagonal).copysign_(diagonal)
-    return householder.orgqr(packed, tau).mul_(signs.unsqueeze(1))
+    q, r = householder.qr(x, with_q=True)
+    assert q is not None
+    diagonal = r.diagonal(0, 1, 2).real
+    return q.mul_(torch.ones_like(diagonal).copysign_(diagonal).unsqueeze(1))

@@ -9,7 +9,7 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import RUN_BYTES, arena_bytes, ceil_power, floor_power, ld_in_runs, runs_for
+from ...portable.layout import RUN_BYTES, arena_bytes, ceil_power, ld_in_runs, runs_for
 from .layout import Factors, Wanted, blank
 from .tuning import Tuning
 
@@ -21,77 +21,81 @@ KERNEL = portable.Kernel(__file__, "Gesvj.cpp", "gesvj")
 
 class Plan(NamedTuple):
     grid: Grid
-    u_cols: int
-    crew: int  # the work-items of one matrix
-    team: int
-    a_ld: int
-    x_ld: int
-    stride: int
+    regime: Regime
+    choices: dict[str, int]  # each set of which takes a compilation
+    arguments: dict[str, int]
+
+
+def _held(device: Limits, tuning: Tuning, dtype: torch.dtype, runs: int) -> int:
+    """How many of a column's runs a lane holds."""
+    if not device.is_gpu:  # whose compiler takes three times as long over four runs as over one
+        runs = -(-runs // device.lanes)
+    is_narrow = device.is_gpu and device.lanes < 32 and dtype.to_real() == torch.float32
+    return min(ceil_power(runs), tuning.most_narrow_runs if is_narrow else tuning.most_runs)
+
+
+def _is_outrun(tuning: Tuning, a_runs: int, x_runs: int, n: int, completes: bool) -> bool:
+    """Whether another method takes less of a device that is kept busy."""
+    shortens = a_runs > max(tuning.tall_runs, ceil_power(x_runs)) and n >= tuning.tall_columns
+    return x_runs > tuning.crowded_runs or (shortens and not completes)
 
 
 @lru_cache(maxsize=512)
 def plan(
-    device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, m: int, n: int, wanted: Wanted
+    device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, m: int, n: int, completes: bool
 ) -> Plan | None:
-    """For m ≥ n. None if the matrix is too large."""
+    """For m ≥ n, and a U that ``completes`` a tall matrix's range or not.
+
+    None if the matrix is too large, or another method is faster.
+    """
     if n > tuning.jacobi_side or m > tuning.jacobi_rows:
         return None
-    if n * n * dtype.itemsize > tuning.jacobi_bytes:
+    a_runs, x_runs, pairs = runs_for(m, dtype.itemsize), runs_for(n, dtype.itemsize), -(-n // 2)
+    held = _held(device, tuning, dtype, a_runs)
+    team = ceil_power(-(-a_runs // held))
+    items, turns = pairs * team, 1 if device.is_gpu else KERNEL.constant("kTurnsOnCpu")
+    if team > device.lanes or items > device.group_size * turns:
         return None
-    u_cols = wanted.vectors * (m if wanted.full else n)
-    cols, pairs = max(n, u_cols), ceil_power(max(n // 2, 1))
-    a_runs, x_runs = runs_for(m, dtype.itemsize), runs_for(n, dtype.itemsize)
-    least_team = min(ceil_power(-(-a_runs // tuning.most_runs)), device.lanes)
-    most_team = min(max(floor_power(a_runs // tuning.least_runs), least_team), device.lanes)
+    crowded = device.is_gpu and batch * items > device.multiprocessors * tuning.busy_items
+    if crowded and _is_outrun(tuning, a_runs, x_runs, n, completes):
+        return None
 
-    # The smallest crew with which the matrices that a multiprocessor holds keep it busy.
-    fitting = device.local_bytes // ((a_runs * cols + x_runs * n) * RUN_BYTES)
-    resident = max(min(fitting, -(-batch // device.multiprocessors)), 1)
-    busy = ceil_power(-(-tuning.busy_items // resident))
-    if not device.is_gpu:  # a vector's lanes take a matrix each, or share one that can fill them
-        busy = device.lanes if n > device.lanes else 1
-    crew = min(max(busy, least_team), pairs * most_team, device.group_size)
-    while crew <= device.group_size:
-        team = min(max(crew // pairs, least_team), most_team)
-        a_ld, x_ld = ld_in_runs(a_runs + team, team), ld_in_runs(x_runs, team)
-        stride = ld_in_runs(cols * a_ld + n * x_ld, crew)
-        size = max(crew, device.lanes)
-        crews, real = size // crew, dtype.to_real().itemsize
-        local_bytes = arena_bytes(
-            crews * stride * RUN_BYTES,
-            crews * (n | 1) * real,
-            crews * (cols | 1) * torch.int32.itemsize,
-            crews * (n | 1) * (2 * dtype.itemsize + real),
-            size // device.lanes * real,
-        )
-        if local_bytes <= device.local_bytes:
-            grid = Grid(-(-batch // crews), size, local_bytes)
-            return Plan(grid, u_cols, crew, team, a_ld, x_ld, stride)
-        if crews == 1:
-            break
-        crew *= 2
-    return None
+    alone = a_runs <= min(held, tuning.most_runs_alone) and pairs <= KERNEL.constant("kTurnsAlone")
+    sub_groups = -(-items // device.lanes)
+    crew = 1 if alone else min(ceil_power(items), sub_groups * device.lanes, device.group_size)
+    x_held = -(-x_runs // team)
+    a_ld, x_ld = ld_in_runs(held * team, team), ld_in_runs(x_held * team, team)
+    stride, size = ld_in_runs(n * (a_ld + x_ld), crew), max(crew, device.lanes)
+    crews, real, word = size // crew, dtype.to_real().itemsize, torch.int32.itemsize
+    local_bytes = arena_bytes(
+        crews * stride * RUN_BYTES,
+        *(crews * (n | 1) * each for each in (2 * dtype.itemsize + real, real, word, word, word)),
+        *(size // device.lanes * each for each in (2 * word, real)),
+    )
+    if local_bytes > device.local_bytes:
+        return None
+    sizes = {"batch": batch, "m": m, "n": n, "crew_size": crew, "team": team}
+    return Plan(
+        Grid(-(-batch // crews), size, local_bytes),
+        TINY if crews > 1 else ON_CHIP,
+        {"HELD": held, "ALONE": alone},
+        sizes | {"x_held": x_held, "a_ld": a_ld, "x_ld": x_ld, "stride": stride},
+    )
+
+
+def every_choice(device: Limits, tuning: Tuning, dtype: torch.dtype) -> list[dict[str, int]]:
+    """From those of the largest matrices on."""
+    sides = range(tuning.most_runs * RUN_BYTES // dtype.itemsize + 1, 0, -1)
+    plans = (plan(device, tuning, dtype, 1, m, n, False) for m in sides for n in (m, 1))
+    return list({tuple(x.choices.values()): x.choices for x in plans if x}.values())
 
 
 def gesvj(a: Tensor, wanted: Wanted, layout: Plan) -> tuple[Factors, Regime]:
     batch, m, n = a.shape
-    u = blank(a, m, layout.u_cols, wanted.u_by_rows) if wanted.vectors else None
+    u_cols = wanted.vectors * (m if wanted.full else n)
+    u = blank(a, m, u_cols, wanted.u_by_rows) if wanted.vectors else None
     vh = blank(a, n, n, wanted.vh_by_rows) if wanted.vectors else None
-    values = a.new_empty((batch, n), dtype=a.dtype.to_real())
-    KERNEL.on(a)(
-        layout.grid,
-        input=a,
-        u=u,
-        values=values,
-        vh=vh,
-        batch=batch,
-        m=m,
-        n=n,
-        u_cols=layout.u_cols,
-        crew_size=layout.crew,
-        team=layout.team,
-        a_ld=layout.a_ld,
-        x_ld=layout.x_ld,
-        stride=layout.stride,
-    )
-    return Factors(u, values, vh), TINY if layout.crew < layout.grid.group_size else ON_CHIP
+    values = portable.empty_strided(a, (batch, n), (n, 1), a.dtype.to_real())
+    launch = KERNEL.on(a, **layout.choices)
+    launch(layout.grid, input=a, u=u, values=values, vh=vh, u_cols=u_cols, **layout.arguments)
+    return Factors(u, values, vh), layout.regime

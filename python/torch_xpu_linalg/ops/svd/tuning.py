@@ -10,14 +10,19 @@ class Tuning:
     jacobi_side: int = 64
     # With more rows, its two QR factorisations outweigh the launches of one blocked QR before it.
     jacobi_rows: int = 128
-    # Of the square: 64×64 in complex128 takes twice as long by Jacobi, alone or in a batch.
-    jacobi_bytes: int = 40 << 10
-    # Work-items that keep a multiprocessor busy, over all its work-groups.
-    busy_items: int = 512
-    # The runs of a column for each lane of its team. Under the first, shuffles cost more than they
-    # save. Over the second, the roundings of a sum of equal terms add up to several eps.
-    least_runs: int = 2
-    most_runs: int = 16
+    # Longer columns take more lanes, each of which repeats a rotation's scalar work. That counts in
+    # a batch that keeps the device busy. Its matrices are bidiagonalised if R's columns have more
+    # runs than the first number. They are factored first if their own have more than the second,
+    # and they have as many columns as the third.
+    crowded_runs: int = 32
+    tall_runs: int = 16
+    tall_columns: int = 16
+    # The runs of a column that a lane holds. It has three columns in its registers at once. Intel's
+    # GPUs without double precision have half the registers for each lane.
+    most_runs: int = 4
+    most_narrow_runs: int = 2
+    # Up to so many, one lane takes a matrix of a few columns. Longer ones it would read too slowly.
+    most_runs_alone: int = 2
 
     # Whether larger matrices in single precision go by their Gram matrix in double precision. By
     # default, wherever that is fast.
@@ -35,8 +40,14 @@ class Tuning:
     runs_per_item: int = 8
     rows_per_item: int = 2
     least_items: int = 128
+    # Work-items that keep a multiprocessor busy, and fill its registers. They are divided among the
+    # matrices that its local memory holds, each with so many vectors.
+    busy_items: int = 512
+    vectors_beside: int = 16
     # The most runs for each lane of a column's team.
     runs_per_lane: int = 32
+    # The most lanes that share a row's sum.
+    most_splits: int = 8
     # The work-groups whose terms each adds for itself in the time of a second exchange: as many as
     # one trip through the cache brings, or where that exchange is a launch, so many bytes.
     polled_terms: int = 7

@@ -6,24 +6,28 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from ...cuda import ahead, gemm, launch
+from ...cuda import ahead, gemm, launch, nvrtc
 from ...cuda.ahead import Job
 from ...cuda.request import Shape, column_major, contiguous, scalar_of
 from ...cuda.schedule import Device, Variant
+from ...portable import Limits
 from ...portable.ahead import job
 from ..eigh import sytd2
 from ..eigh import variants as of_eigh
 from ..eigh.tridiagonal import BLOCKS
 from ..qr import variants as of_qr
 from ..qr.cuda import lapack as qr
-from . import gebrd, gesvj
+from . import gebrd, gesvj, gram
+from .tuning import TUNING
 
 
 def every(device: Device, dtype: torch.dtype) -> Iterator[Variant | Job]:
     yield from of_qr.every(device, dtype)
     yield from gemm.variants(device, scalar_of(dtype))
-    yield job(gesvj.KERNEL, device, dtype)
+    for choices in gesvj.every_choice(Limits(*nvrtc.limits_of(device)), TUNING, dtype):
+        yield job(gesvj.KERNEL, device, dtype, **choices)
     if device.fast_double and dtype.to_real() == torch.float32:
+        yield job(gram.ARRANGE, device, dtype)
         yield from of_eigh.of_reduction(device, torch.promote_types(dtype, torch.float64))
         yield from of_eigh.of_tridiagonal(device, torch.float64)
         return
@@ -57,6 +61,8 @@ def _of_stages(
     )
     yield from (x.variant for each in requests for x in each.schedule(device, dtype).launches)
     yield job(BLOCKS, device, torch.float64 if widens else dtype.to_real())
+    if widens:
+        yield job(gram.ARRANGE, device, dtype)
     for cooperative in False, True:
         if widens:
             wide = torch.promote_types(dtype, torch.float64)

@@ -40,7 +40,7 @@ inline Real magnitude(Scalar x) {
   return (re <= kLargest) & (im <= kLargest) ? greatest(re, im) : kLargest;
 }
 
-inline Bits from_partner(Bits x, int distance) {
+inline unsigned from_partner(unsigned x, int distance) {
   return sycl::permute_group_by_xor(sub_group(), x, distance);
 }
 
@@ -100,7 +100,8 @@ inline constexpr int kScalarsInFlight =
     kLanes == 32 ? (sizeof(Scalar) == 16 ? 4 : 8) : (sizeof(Scalar) == 4 ? 4 : 2);
 
 // Calls `use(i, load(i))` for i from `first` to before `end`, in strides. A GPU starts kInFlight
-// loads before it waits for one. An unrolled loop would take its last few one at a time.
+// loads before it waits for one. An unrolled loop would take its last few one at a time. A compiler
+// does not see that the first is in range, and testing it costs the reductions 4%.
 template <int kInFlight, typename Load, typename Use>
 INLINE void prefetching(int first, int end, int stride, Load load, Use use) {
   constexpr int kCount = GPU ? kInFlight : 1;
@@ -109,13 +110,13 @@ INLINE void prefetching(int first, int end, int stride, Load load, Use use) {
     decltype(load(first)) values[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (base + i * stride < end) {
+      if (i == 0 || base + i * stride < end) {
         values[i] = load(base + i * stride);
       }
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (base + i * stride < end) {
+      if (i == 0 || base + i * stride < end) {
         use(base + i * stride, values[i]);
       }
     }

@@ -1,10 +1,11 @@
-// Householder QR of a matrix in local memory, by a crew: anything from one lane to a work-group.
+// The work-items of one small matrix, and the columns that they hold in registers.
 //
-// A crew is a power of two of teams. A team takes a column at a time, and its lanes share the rows.
-// The crews of one work-group go through the same loops, since they shuffle and wait together.
+// A crew is a power of two of lanes, or else a whole work-group. It is made of teams, and the lanes
+// of a team share a column's rows: each holds up to HELD runs. A team keeps a pair of columns from
+// step to step, so that only one column in a step goes through local memory. The crews of one
+// work-group go through the same loops, since they shuffle and wait together.
 #pragma once
 
-#include "Negligible.h"
 #include "Run.h"
 
 // The largest entry is scaled to kHeadroom, and a sum of squares under kLeastSquares counts as
@@ -22,185 +23,229 @@ struct Window<double> {
 inline constexpr Real kHeadroom = Window<Real>::kHeadroom;
 inline constexpr Real kLeastSquares = Window<Real>::kLeastSquares;
 
-// Unrolled loops would take a CPU's compiler three times as long.
-inline constexpr int kUnrolled = GPU ? 4 : 1;
+// On a GPU a team mostly keeps one pair. It takes several in turn if a lane has a tiny matrix
+// ALONE, and on a CPU, whose crew is at most one vector.
+inline constexpr int kTurnsAlone = 2, kTurnsOnCpu = 32;
+inline constexpr int kMostTurns = ALONE ? kTurnsAlone : GPU ? 1 : kTurnsOnCpu;
+inline constexpr int kUnrolledTurns = GPU ? kMostTurns : 1;
+
+// A lane's part of a column. The runs are dealt out to the lanes of a team in turn.
+template <int kCount = HELD>
+struct Held {
+  Run runs[kCount];
+};
+
+// xᴴ·y
+template <int kCount>
+INLINE Scalar inner(const Held<kCount>& x, const Held<kCount>& y) {
+  Scalar sum = inner(x.runs[0], y.runs[0]);
+#pragma unroll
+  for (int i = 1; i < kCount; ++i) {
+    sum = sum + inner(x.runs[i], y.runs[i]);
+  }
+  return sum;
+}
+
+template <int kCount>
+INLINE Real abs2(const Held<kCount>& x) {
+  Real sum = abs2(x.runs[0]);
+#pragma unroll
+  for (int i = 1; i < kCount; ++i) {
+    sum += abs2(x.runs[i]);
+  }
+  return sum;
+}
+
+// x·weight + sum
+INLINE Held<> multiply_add(const Held<>& x, Scalar weight, Held<> sum) {
+#pragma unroll
+  for (int i = 0; i < HELD; ++i) {
+    sum.runs[i] = multiply_add(x.runs[i], weight, sum.runs[i]);
+  }
+  return sum;
+}
+
+// Of a team's two columns. As one value, their shuffles overlap.
+template <typename T>
+struct Pair {
+  T first, second;
+
+  Pair operator+(Pair other) const {
+    return {first + other.first, second + other.second};
+  }
+};
+
+template <typename T>
+INLINE Pair<T> from_partner(Pair<T> x, int distance) {
+  return {from_partner(x.first, distance), from_partner(x.second, distance)};
+}
 
 struct Crew {
   int size, team, teams;
   int place, slot, member; // this lane's in the crew, its team's in the crew, and its in the team
-  Real* scratch;
+  int heard;               // the sub-group whose maximum this lane reads
 
-  Crew(int size, int team, Real* scratch)
+  Crew(int size, int team)
       : size(size),
         team(team),
         teams(size / team),
-        place(item() & (size - 1)),
+        place(item() % size),
         slot(place / team),
         member(place & (team - 1)),
-        scratch(scratch) {}
+        heard(lane() % ceil_div(size, kLanes)) {}
 
-  INLINE Real largest(Real x) const {
-    return size > kLanes ? over_group(x, scratch, kMax) : over_team(x, size, kMax);
-  }
   template <typename T>
   INLINE T sum(T x) const {
     return over_team(x, team, kSum);
   }
 
-  // Calls `visit(index, valid)` in each team. One that has no index left repeats the last.
+  // The first half of a maximum over the crew: that over its teams in this sub-group. A team's
+  // lanes must agree on x.
+  template <typename T>
+  INLINE T largest_nearby(T x) const {
+#pragma unroll
+    for (int distance = 1; distance < kLanes; distance *= 2) {
+      if ((distance >= team) & (distance < size)) {
+        x = greatest(x, from_partner(x, distance));
+      }
+    }
+    return x;
+  }
+  // The second half, which is also a barrier. `scratch` has a T for each sub-group, and is in use
+  // until the next barrier.
+  template <typename T>
+  INLINE T largest_across(T x, T* scratch) const {
+    if (lane() == 0) {
+      scratch[item() / kLanes] = x;
+    }
+    barrier();
+    if (GPU && size > kLanes) {
+      const int count = size / kLanes;
+      x = scratch[heard];
+      for (int more = kLanes + lane(); kMostSubGroups > kLanes && more < count; more += kLanes) {
+        x = greatest(x, scratch[more]);
+      }
+      x = over_team(x, count, kMax);
+    }
+    return x;
+  }
+  INLINE Real largest(Real x, Real* scratch) const {
+    x = largest_across(over_team(x, size, kMax), scratch);
+    barrier();
+    return x;
+  }
+
+  // Calls `visit(turn, index)` for the indices under `count` that this team keeps. One that has
+  // none left gets a larger one.
   template <typename Visit>
-  INLINE void for_teams(int first, int end, Visit visit) const {
-#pragma unroll 1
-    for (int base = first; base < end; base += teams) {
-      visit(least(base + slot, end - 1), base + slot < end);
+  INLINE void for_turns(int count, Visit visit) const {
+#pragma unroll kUnrolledTurns
+    for (int turn = 0; turn < kMostTurns; ++turn) {
+      if (turn > 0 && turn * teams >= count) {
+        break;
+      }
+      visit(turn, turn * teams + slot);
     }
   }
-  // Calls `visit(run, x's entries, y's)` for this lane's runs of two columns.
+  // Calls `visit(index)` in one team for each, which must not shuffle.
   template <typename Visit>
-  INLINE void for_runs(const Run* x, const Run* y, int first, int end, Visit visit) const {
+  INLINE void for_each(int count, Visit visit) const {
 #pragma unroll 1
-    for (int run = first + member; run < end; run += team) {
-      visit(run, x[run], y[run]);
+    for (int index = slot; index < count; index += teams) {
+      visit(index);
     }
   }
-  // Calls `visit(row, col)` for each entry of a tensor, with neighbouring lanes along its memory.
-  template <typename T, typename Visit>
-  INLINE void for_entries(Strided<T> x, int rows, int cols, Visit visit) const {
-    const bool by_rows = x.col_stride < x.row_stride;
-    const int run = by_rows ? cols : rows;
-#pragma unroll kUnrolled
-    for (int i = place; i < rows * cols; i += size) {
-      visit(by_rows ? i / run : i % run, by_rows ? i % run : i / run);
+
+  // Calls `visit(row, entry)` for this lane's part of a column.
+  template <typename Column, typename Visit>
+  INLINE void for_rows(Column& x, Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) {
+#pragma unroll
+      for (int j = 0; j < kRun; ++j) {
+        visit((i * team + member) * kRun + j, x.runs[i].at[j]);
+      }
+    }
+  }
+  // Calls `visit(the tensor's entry, x's)` for the same rows of a column of a tensor. Stepping a
+  // pointer spares each entry a product of 64 bits.
+  template <typename T, typename Column, typename Visit>
+  INLINE void for_entries(Strided<T> tensor, int rows, int col, Column& x, Visit visit) const {
+    T* run = &tensor(member * kRun, col);
+#pragma unroll
+    for (int i = 0; i < HELD; ++i, run += tensor.row_stride * (team * kRun)) {
+      T* entry = run;
+#pragma unroll
+      for (int j = 0; j < kRun; ++j, entry += tensor.row_stride) {
+        if (j < rows - (i * team + member) * kRun) {
+          visit(*entry, x.runs[i].at[j]);
+        }
+      }
+    }
+  }
+  // The sum of the column's squares from row k on, over this lane's part.
+  INLINE Real squares_from(int k, const Held<>& x) const {
+    Real sums[kRun] = {};
+    for_rows(x, [&](int row, Scalar entry) INLINED {
+      if (row >= k) {
+        sums[row & (kRun - 1)] += abs2(entry);
+      }
+    });
+#pragma unroll
+    for (int j = 1; j < kRun; ++j) {
+      sums[0] += sums[j];
+    }
+    return sums[0];
+  }
+  // x with `head` in row k, and zeros above.
+  INLINE Held<> with_head(Held<> x, int k, Scalar head) const {
+    for_rows(x, [&](int row, Scalar& entry) INLINED {
+      entry = row > k ? entry : row == k ? head : Real(0);
+    });
+    return x;
+  }
+};
+
+// A column-major matrix in local memory. Each lane of a team has `held` runs of a column, which is
+// padded with zeros.
+struct Columns {
+  Crew crew;
+  Run* entries;
+  int ld, held; // `ld` counts runs
+
+  Scalar& operator()(int row, int col) const {
+    return rows_of(entries + col * ld)[row];
+  }
+  template <int kCount = HELD>
+  INLINE Held<kCount> load(int col) const {
+    Held<kCount> x;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      x.runs[i] = i < held ? entries[col * ld + i * crew.team + crew.member] : Run{};
+    }
+    return x;
+  }
+  template <int kCount>
+  INLINE void store(int col, const Held<kCount>& x) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (i < held) {
+        entries[col * ld + i * crew.team + crew.member] = x.runs[i];
+      }
     }
   }
 };
 
-// A column-major matrix. Its columns stay where they are, and `order` says which is the k-th.
-struct Columns {
-  Crew crew;
-  Run* entries;
-  int ld, rows; // `ld` counts runs
-  int* order;
-  bool changes = true; // or else the crew only keeps its neighbours company
+// The columns of a matrix are paired across its two halves, so that neighbouring teams have
+// neighbouring columns. One that does not exist has the number `count`.
+struct Pairing {
+  int count, pairs = (count + 1) / 2;
 
-  int runs() const {
-    return runs_for(rows);
+  Pair<int> columns(int index) const {
+    return index < pairs ? Pair<int>{index, index + pairs} : Pair<int>{count, count};
   }
-  Run* stored(int col) const {
-    return entries + col * ld;
-  }
-  Run* column(int k) const {
-    return stored(order[k]);
-  }
-
-  // Under row `last`.
-  INLINE Real squares(const Run* x, int last) const {
-    Real total = 0;
-    crew.for_runs(x, x, run_of(last + 1), runs(), [&](int run, Run entries, Run) INLINED {
-      total += abs2(under(last, run, entries));
-    });
-    return crew.sum(total);
-  }
-  // Of the first `count` stored columns.
-  INLINE void measure(int count, Real* norms) const {
-    crew.for_teams(0, count, [&](int col, bool valid) INLINED {
-      const Real total = squares(stored(col), -1);
-      if (valid & (crew.member == 0)) {
-        norms[col] = total;
-      }
-    });
-    barrier();
-  }
-
-  // The column is left as it is, and so holds the reflector's tail but for its scale.
-  INLINE Householder reflector(int k) const {
-    Run* x = column(k);
-    return householder(rows_of(x)[k], squares(x, k), kLeastSquares);
-  }
-
-  // Multiplies the columns after the k-th by I − τ·v·vᴴ. Any `norms` get their squares under row k.
-  INLINE void reflect(int k, Scalar scale, Scalar tau, int cols, Real* norms) const {
-    const Run* x = column(k);
-    crew.for_teams(k + 1, cols, [&](int j, bool valid) INLINED {
-      Run* y = column(j);
-      valid &= changes;
-      const int end = valid ? runs() : 0;
-      const bool leads = valid & (crew.member == 0); // and has row k
-      const Scalar top = leads ? rows_of(y)[k] : Scalar(Real(0));
-      Scalar dot = Real(0);
-      crew.for_runs(x, y, run_of(k), end, [&](int run, Run of_x, Run of_y) INLINED {
-        dot = dot + inner(under(k, run, of_x), of_y);
-      });
-      const Scalar weight = -(tau * crew.sum(multiply_add(conj(scale), dot, top)));
-      const Scalar on_x = scale * weight;
-      Real rest = 0;
-      crew.for_runs(x, y, run_of(k), end, [&](int run, Run of_x, Run of_y) INLINED {
-        y[run] = of_y = multiply_add(under(k, run, of_x), on_x, of_y);
-        rest += abs2(under(k, run, of_y));
-      });
-      if (norms) {
-        rest = crew.sum(rest);
-      }
-      if (leads) {
-        rows_of(y)[k] = top + weight;
-        if (norms) {
-          norms[order[j]] = rest;
-        }
-      }
-    });
-    barrier();
-  }
-
-  // Makes the longest of the columns from the k-th on the k-th. Positive numbers are ordered as
-  // their bits are, of which the last are given up for the column's place.
-  INLINE void pivot(int k, int cols, const Real* norms) const {
-    constexpr Bits kPlaces = 0xff;
-    const int lanes = least(crew.size, kLanes);
-    Bits best = 0;
-#pragma unroll 1
-    for (int j = k + (crew.place & (lanes - 1)); j < cols; j += lanes) {
-      best = greatest(best, (Encoded{.number = norms[order[j]]}.bits | kPlaces) - j);
-    }
-    const int longest = kPlaces - (over_team(best, lanes, kMax) & kPlaces);
-    barrier();
-    if (crew.place == 0) {
-      const int displaced = order[k];
-      order[k] = order[longest];
-      order[longest] = displaced;
-    }
-    barrier();
-  }
-
-  // Replaces `count` columns by the first `cols` of their Q, for an R with no negative diagonal
-  // entry. Q is built from the last reflector back, so that each finds its column still in place.
-  INLINE void orthonormalise(int count, int cols, Householder* reflectors) const {
-#pragma unroll 1
-    for (int k = 0; k < count; ++k) {
-      const Householder h = reflector(k);
-      if (crew.place == 0) {
-        reflectors[k] = h;
-      }
-      reflect(k, h.scale, conj(h.tau), count, nullptr);
-    }
-    crew.for_teams(count, cols, [&](int j, bool valid) INLINED {
-#pragma unroll 1
-      for (int row = crew.member; row < (valid ? runs() * kRun : 0); row += crew.team) {
-        rows_of(column(j))[row] = one_if(row == j);
-      }
-    });
-    barrier();
-#pragma unroll 1
-    for (int k = count - 1; k >= 0; --k) {
-      const Householder h = reflectors[k];
-      reflect(k, h.scale, h.tau, cols, nullptr);
-      Scalar* x = rows_of(column(k));
-      const Real sign = h.beta < 0 ? -1 : 1;
-#pragma unroll 1
-      for (int row = crew.place; row < (changes ? rows : 0); row += crew.size) {
-        const Scalar v = row > k ? x[row] * h.scale : one_if(row == k);
-        x[row] = (one_if(row == k) - h.tau * v) * sign;
-      }
-      barrier();
-    }
+  // The same, but with the last column in place of one that does not exist.
+  Pair<int> nearest(int index) const {
+    return {least(index, count - 1), least(index + pairs, count - 1)};
   }
 };
