@@ -50,7 +50,9 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     groups = max(min(device.multiprocessors // batch, shares, n), 1)
     cooperative, owned = groups > 1 and device.cooperative, -(-n // groups)
     items = max(owned * runs // tuning.runs_per_item, n // tuning.rows_per_item, tuning.least_items)
-    size = device.group_for(min(items, tuning.busy_items))
+    fitting = device.local_bytes // (matrix + tuning.vectors_beside * n * scalar)
+    resident = floor_power(min(fitting, -(-batch // device.multiprocessors)))
+    size = device.group_for(min(items, max(tuning.busy_items // resident, tuning.least_items)))
     most_terms = tuning.polled_terms if cooperative else tuning.terms_bytes // (n * scalar)
     gathered = 0
     if groups > max(most_terms, 1):
@@ -68,11 +70,11 @@ def plan(device: Limits, tuning: Tuning, dtype: torch.dtype, batch: int, n: int)
     room = max(device.local_bytes - local, 0) if groups == 1 or cooperative else 0
 
     team = max(floor_power(size // owned), floor_power(runs // tuning.runs_per_lane))
-    splits = min(floor_power(size // runs), floor_power(owned // 2), device.lanes)
+    splits = min(floor_power(size // runs), floor_power(owned // 2), tuning.most_splits)
     if owned * ld_in_runs(runs, team) * RUN_BYTES > room:
         team = max(team, tuning.sector_lanes)
     team = min(team, device.lanes) if device.is_gpu else device.lanes  # a CPU loads whole vectors
-    ld = ld_in_runs(runs, team)
+    ld = ld_in_runs(runs, min(team, device.lanes // splits))
     kept = min(room // (ld * RUN_BYTES), owned)
     workspace = mailbox_bytes(groups, real, cooperative) + (not mail_on_chip) * mail
     workspace += groups * ((not vectors_on_chip) * vectors + (owned - kept) * ld * RUN_BYTES)

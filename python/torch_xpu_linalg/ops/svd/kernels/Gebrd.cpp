@@ -135,7 +135,9 @@ struct Reduction : OwnedColumns {
 
   // Posts the terms of the next step.
   INLINE void update(int step) const {
-    const int top = step + 1, shift = exponent_of(Real(splits)), split = lane() & (splits - 1);
+    // Neighbouring lanes go down a column, which spares them bank conflicts and shares its weights.
+    const int top = step + 1, shift = exponent_of(Real(splits)), span = kLanes >> shift;
+    const int split = (lane() << shift) / kLanes, down = lane() & (span - 1);
     const auto post = [&](int term, int run, Run entries) INLINED {
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
@@ -147,8 +149,8 @@ struct Reduction : OwnedColumns {
 #pragma unroll 1
     for (int base = run_of(top) + (first_item >> shift); base < runs_for(n);
          base += group_size() >> shift) {
-      const bool valid = base + (lane() >> shift) < runs_for(n);
-      const int run = valid ? base + (lane() >> shift) : base;
+      const bool valid = base + down < runs_for(n);
+      const int run = valid ? base + down : base;
       const Run x_run = x[run], u_run = u[run];
       Sum<Scalar> sums[kRun];
       const auto pass = [&](int first, int last, auto in_flight, auto column) INLINED {
@@ -174,7 +176,14 @@ struct Reduction : OwnedColumns {
       Run total;
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
-        total.at[i] = over_team(sums[i].total, splits, kSum);
+        total.at[i] = sums[i].total;
+      }
+#pragma unroll 1
+      for (int distance = span; distance < kLanes; distance *= 2) {
+#pragma unroll
+        for (Scalar& sum : total.at) {
+          sum = sum + from_partner(sum, distance);
+        }
       }
       if (valid & (split == 0)) {
         post(1 + rank, run, total);
