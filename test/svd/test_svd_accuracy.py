@@ -247,11 +247,10 @@ def test_jacobi_rounds_nothing_in_the_identity(device, side):
     ids=name_of,
 )
 def test_long_columns_leave_jacobi_only_in_a_crowd(monkeypatch, shape, dtype, full, regimes):
-    for kernel in gesvj.KERNEL, gebrd.KERNEL, *vars(tridiagonal).values():
-        if isinstance(kernel, portable.Kernel):
-            monkeypatch.setattr(kernel, "on", lambda *_, **__: lambda *_, **__: None)
     for batch, regime in zip((1, 9), regimes, strict=True):
-        with in_lockstep(multiprocessors=1), ours(regime):
+        with in_lockstep(multiprocessors=1), monkeypatch.context() as patch, ours(regime):
+            # No launch depends on the data.
+            patch.setattr(portable.Kernel, "on", lambda *_, **__: lambda *_, **__: None)
             torch.linalg.svd(randn((batch, *shape), dtype), full)
 
 

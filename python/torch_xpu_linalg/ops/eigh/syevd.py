@@ -133,5 +133,5 @@ def jacobi_sides(dtype: torch.dtype, tuning: Tuning = TUNING, on_intel: bool = F
 
 def _blank(a: Tensor, with_vectors: bool) -> Solution:
     batch, n, _ = a.shape
-    vectors = a.new_empty_strided(a.shape, (n * n, 1, n)) if with_vectors else None
-    return a.new_empty((batch, n), dtype=a.dtype.to_real()), vectors
+    vectors = portable.empty_strided(a, a.shape, (n * n, 1, n), a.dtype) if with_vectors else None
+    return portable.empty_strided(a, (batch, n), (n, 1), a.dtype.to_real()), vectors
