@@ -100,7 +100,8 @@ struct Crew {
   }
 
   // The first half of a maximum over the crew: that over its teams in this sub-group. A team's
-  // lanes must agree on x.
+  // lanes must agree on x. CUDA's `redux` would be quicker, but under a condition NVRTC 13.0 gave
+  // it the wrong predicate.
   template <typename T>
   INLINE T largest_nearby(T x) const {
 #pragma unroll
