@@ -45,6 +45,12 @@ def empty_strided(
     return like.new_empty_strided(shape, strides, dtype=dtype)
 
 
+def blank(like: Tensor, rows: int, cols: int, by_rows: bool) -> Tensor:
+    """As many matrices as ``like`` has, each dense by rows or else by columns."""
+    strides = (rows * cols, cols, 1) if by_rows else (rows * cols, 1, rows)
+    return empty_strided(like, (like.shape[0], rows, cols), strides, like.dtype)
+
+
 def resolved(x: Tensor) -> Tensor:
     """With its values in its memory, where a kernel reads them. Mostly that takes no op."""
     return x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x

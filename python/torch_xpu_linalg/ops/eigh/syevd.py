@@ -15,7 +15,7 @@ from ..._core.family import Regime
 from ..._core.faults import Unsupported
 from ..._core.router import uses_cuda
 from ...portable import Grid, Limits
-from ...portable.layout import arena_bytes, resolved
+from ...portable.layout import arena_bytes, blank, resolved
 from ..qr import householder
 from . import sytd2
 from .cuda import two_stage
@@ -133,5 +133,5 @@ def jacobi_sides(dtype: torch.dtype, tuning: Tuning = TUNING, on_intel: bool = F
 
 def _blank(a: Tensor, with_vectors: bool) -> Solution:
     batch, n, _ = a.shape
-    vectors = portable.empty_strided(a, a.shape, (n * n, 1, n), a.dtype) if with_vectors else None
+    vectors = blank(a, n, n, by_rows=False) if with_vectors else None
     return portable.empty_strided(a, (batch, n), (n, 1), a.dtype.to_real()), vectors

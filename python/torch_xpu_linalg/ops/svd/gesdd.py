@@ -10,13 +10,13 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ..._core.faults import Unsupported
-from ...portable.layout import resolved
+from ...portable.layout import blank, resolved
 from ..eigh.tridiagonal import stebz, stedc
 from ..qr import householder
 from . import gesvj, variants
 from .gebrd import gebrd
 from .gram import GRAM, by_gram
-from .layout import Factors, Wanted, blank
+from .layout import Factors, Wanted
 from .tuning import TUNING, Tuning
 
 TALL = Regime("tall", "QR, then the SVD of R")

@@ -9,8 +9,8 @@ from torch import Tensor
 from ... import portable
 from ..._core.family import Regime
 from ...portable import Grid, Limits
-from ...portable.layout import RUN_BYTES, arena_bytes, ceil_power, ld_in_runs, runs_for
-from .layout import Factors, Wanted, blank
+from ...portable.layout import RUN_BYTES, arena_bytes, blank, ceil_power, ld_in_runs, runs_for
+from .layout import Factors, Wanted
 from .tuning import Tuning
 
 TINY = Regime("tiny", "one-sided Jacobi, several matrices to a sub-group")

@@ -15,12 +15,13 @@ from torch import Tensor
 
 from ... import portable
 from ..._core.family import Regime
+from ...portable.layout import blank
 from ..eigh.layout import team_grid
 from ..eigh.syevd import tridiagonalise, values_alone
 from ..eigh.tridiagonal import stedc
 from ..eigh.tuning import TUNING
 from ..qr import householder
-from .layout import Factors, Wanted, blank
+from .layout import Factors, Wanted
 
 GRAM = Regime("gram", "eigenvectors of the Gram matrix in double precision, then QR")
 

@@ -1,10 +1,8 @@
-"""The results of an SVD, and the memory that its matrices take."""
+"""The results of an SVD, and the layouts that a caller wants for them."""
 
 from typing import NamedTuple
 
 from torch import Tensor
-
-from ...portable import empty_strided
 
 
 class Factors(NamedTuple):
@@ -25,9 +23,3 @@ class Wanted(NamedTuple):
 
     def transposed(self) -> "Wanted":
         return Wanted(self.vectors, self.full, not self.vh_by_rows, not self.u_by_rows)
-
-
-def blank(like: Tensor, rows: int, cols: int, by_rows: bool) -> Tensor:
-    """As many matrices as ``like`` has."""
-    strides = (rows * cols, cols, 1) if by_rows else (rows * cols, 1, rows)
-    return empty_strided(like, (like.shape[0], rows, cols), strides, like.dtype)

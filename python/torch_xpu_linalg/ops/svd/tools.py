@@ -60,7 +60,8 @@ TOOLS = Tools(
     "svd",
     [
         Sample(NAME, _case, (3, 5, 4)),
-        Sample(NAME, partial(_case, full=True), (70, 6, 9), regime="tiny"),
+        Sample(NAME, partial(_case, full=True), (70, 3, 4), regime="tiny"),
+        Sample(NAME, _case, (70, 7, 5), regime="tiny", dtypes=_SINGLE),
         Sample(NAME, _case, (2, 37, 33), regime="on_chip"),
         Sample(NAME, _case, (2, 300, 9), regime="tall", dtypes=_SINGLE),
         *_bidiagonal("xpu", torch.float32),
