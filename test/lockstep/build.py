@@ -8,6 +8,8 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from filelock import FileLock
+
 import torch_xpu_linalg as txl
 from torch_xpu_linalg._core.paths import cache_directory, source_root
 from torch_xpu_linalg.cuda import nvrtc
@@ -31,14 +33,15 @@ def _library(source, *flags):
     headers = [path.read_text() for path in sorted(_HERE.glob("*.h"))]
     key = hashlib.sha256(repr((source, flags, headers)).encode()).hexdigest()[:24]
     path = cache_directory() / "lockstep" / f"{key}.so"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        command = ["g++", "-std=c++20", "-shared", "-fPIC", "-pipe", f"-I{_HERE}", "-o", draft]
-        command += ["-xc++", "-", "-xnone", *flags]
-        done = subprocess.run(command, input=source, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        draft.replace(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):  # a plan loads its kernels in several threads
+        if not path.exists():
+            draft = path.with_suffix(f".{os.getpid()}")
+            command = ["g++", "-std=c++20", "-shared", "-fPIC", "-pipe", f"-I{_HERE}", "-o", draft]
+            command += ["-xc++", "-", "-xnone", *flags]
+            done = subprocess.run(command, input=source, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            draft.replace(path)
     return path
 
 
