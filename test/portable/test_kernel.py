@@ -110,9 +110,10 @@ def test_nvrtc_compiles_with_no_gpu_and_a_later_process_reads_the_disk(tmp_path,
     assert int(subprocess.check_output([sys.executable, "-c", code], env=os.environ)) == len(image)
 
 
+@pytest.mark.parametrize("depth", [1, 7])
 @pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
-def test_the_product_can_be_differentiated_and_mapped(device, dtype):
-    a, b = randn((2, 5, 7), dtype), randn((2, 3, 7), dtype, seed=1).mH
+def test_the_product_can_be_differentiated_and_mapped(device, dtype, depth):
+    a, b = randn((2, 5, depth), dtype), randn((2, 3, depth), dtype, seed=1).mH
     left, right = a.to(device), b.to(device)
     assert_matches_cpu(portable.product(left, right), a @ b)
     mapped = torch.vmap(portable.product, (0, None))(left.expand(2, -1, -1, -1), right)

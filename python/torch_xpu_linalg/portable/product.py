@@ -19,6 +19,8 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     It can be differentiated, mapped and compiled. It then is PyTorch's product in double
     precision, which those flags do not reach.
     """
+    if a.shape[-1] == 1:  # there is no sum to take, and gemm's tiles would be nearly all padding
+        return (a * b).contiguous()
     differentiated = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
     half = None if differentiated or not private.are_plain(a, b) else router.half_serving(a.device)
     if half is None or not half.is_allowed:
