@@ -24,8 +24,10 @@ from torch_xpu_linalg.ops.lstsq.cuda import lapack as lstsq
 from torch_xpu_linalg.ops.pivoted import geqp3
 from torch_xpu_linalg.ops.qr import qr_derivative, triangular
 from torch_xpu_linalg.ops.qr.cuda import lapack, variants
+from torch_xpu_linalg.ops.svd import gesvj
 from torch_xpu_linalg.ops.svd import variants as svd_variants
-from torch_xpu_linalg.portable import limits
+from torch_xpu_linalg.ops.svd.tuning import TUNING
+from torch_xpu_linalg.portable import Limits, limits
 from torch_xpu_linalg.portable.ahead import NvrtcJob
 
 H100 = CARDS["H100"]
@@ -191,6 +193,18 @@ def test_the_first_large_svd_starts_on_all_its_stages_if_there_are_cores(monkeyp
         assert set(jobs) <= set(ahead.jobs_of(svd_variants.every(H100, torch.float32), H100))
         assert any(x.variant.kernel == "gram_panel_kernel" for x in jobs if hasattr(x, "variant"))
     assert started.empty()
+
+
+def test_a_tall_svd_starts_once_on_each_kernel_for_its_r(monkeypatch):
+    started = []
+    monkeypatch.setattr(launch, "device_facts", lambda index: H100)
+    monkeypatch.setattr(svd_variants, "_begun", set())
+    monkeypatch.setattr(ahead, "alongside", started.extend)
+    for n in 64, 2, 60, 64:
+        of_r = gesvj.plan(Limits(*nvrtc.limits_of(H100)), TUNING, torch.float32, 1, n, n, False)
+        svd_variants.begin_jacobi(torch.empty(1, 4096, n, device="meta"), of_r)
+    assert len(started) == len(set(started)) == 2
+    assert set(started) <= set(svd_variants.every(H100, torch.float32))
 
 
 def note_process_and_hang():

@@ -42,7 +42,10 @@ def _not_wide(a: Tensor, wanted: Wanted, tuning: Tuning) -> tuple[Factors, Regim
         return gesvj.gesvj(a, wanted, layout)
     widens = device.fast_double if tuning.by_gram is None else tuning.by_gram
     widens &= a.dtype.to_real() == torch.float32
-    if gesvj.plan(device, tuning, a.dtype, batch, n, n, False) is None:  # nor would R be Jacobi's
+    if of_r := gesvj.plan(device, tuning, a.dtype, batch, n, n, False):
+        if a.is_cuda:
+            variants.begin_jacobi(a, of_r)
+    else:
         if a.is_cuda and wanted.vectors:
             variants.begin(a, widens)
         if widens and m <= tuning.gram_aspect * n and not completes:

@@ -1,6 +1,6 @@
 """What the family's calls may compile on CUDA."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import product
 
 import torch
@@ -37,7 +37,22 @@ def every(device: Device, dtype: torch.dtype) -> Iterator[Variant | Job]:
     yield from of_qr.every(device, dtype.to_real())  # the bidiagonal matrix is real
 
 
-_begun: set[tuple[int, torch.dtype]] = set()
+_begun: set[tuple[Hashable, ...]] = set()
+
+
+def _is_first(a: Tensor, *kind: Hashable) -> bool:
+    """Whether no call of this kind has come before, for the tensor's device and dtype."""
+    call = a.get_device(), a.dtype, *kind
+    first = call not in _begun
+    _begun.add(call)
+    return first
+
+
+def begin_jacobi(a: Tensor, of_r: gesvj.Plan) -> None:
+    """Before the QR of a tall CUDA tensor, so that the kernel for its R compiles meanwhile."""
+    if _is_first(a, *of_r.choices.values()):
+        device = launch.device_facts(a.get_device())
+        ahead.alongside([job(gesvj.KERNEL, device, a.dtype, **of_r.choices)])
 
 
 def begin(a: Tensor, widens: bool) -> None:
@@ -45,8 +60,7 @@ def begin(a: Tensor, widens: bool) -> None:
 
     Its stages would each wait for the compiler in turn, so they all start on that now.
     """
-    if (a.get_device(), a.dtype) not in _begun:
-        _begun.add((a.get_device(), a.dtype))
+    if _is_first(a):
         device = launch.device_facts(a.get_device())
         ahead.alongside(ahead.jobs_of(_of_stages(device, a.dtype, a.shape, widens), device))
 
