@@ -8,11 +8,9 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
-
 import torch_xpu_linalg as txl
 from torch_xpu_linalg._core.paths import cache_directory, source_root
-from torch_xpu_linalg.cuda import nvrtc
+from torch_xpu_linalg.cuda import binaries, nvrtc
 
 _HERE = Path(__file__).parent
 _STACK_BYTES = 64 << 10
@@ -33,8 +31,7 @@ def _library(source, *flags):
     headers = [path.read_text() for path in sorted(_HERE.glob("*.h"))]
     key = hashlib.sha256(repr((source, flags, headers)).encode()).hexdigest()[:24]
     path = cache_directory() / "lockstep" / f"{key}.so"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):  # a plan loads its kernels in several threads
+    with binaries.taking_turns(path):  # a plan loads its kernels in several threads
         if not path.exists():
             draft = path.with_suffix(f".{os.getpid()}")
             command = ["g++", "-std=c++20", "-shared", "-fPIC", "-pipe", f"-I{_HERE}", "-o", draft]
