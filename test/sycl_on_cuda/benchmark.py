@@ -20,6 +20,8 @@ SHAPES = (
     "4096x64 65536x8 1048576x64 16384x512 256x256 768x768 2048x2048 4096x4096"
 )
 EIGH_SHAPES = "40x176x176 40x352x352 640x512x512 60x1024x1024 8x2048x2048 256x256 768x768 2048x2048"
+# Smaller matrices take one launch of the Jacobi kernel, on either half.
+SVD_SHAPES = "256x128x128 16x512x512 32x4096x32 4096x64 16384x512 256x256 1024x1024 4096x4096"
 ROWS = [
     *(Row("qr", "qr", shape, "float32") for shape in SHAPES.split()),
     Row("others", "qr", "32x256x1024", "float32"),
@@ -29,6 +31,7 @@ ROWS = [
     Row("others", "qr", "256x128x64", "complex64"),
     Row("others", "qr", "1024x512", "complex128"),
     *(Row("eigh", "eigh", shape, "float32") for shape in EIGH_SHAPES.split()),
+    *(Row("svd", "svd", shape, "float32") for shape in SVD_SHAPES.split()),
 ]
 
 

@@ -118,12 +118,15 @@ def on_sycl():
 @contextmanager
 def within_intels_limits():
     """The portable drivers get a work-group's memory on an Intel GPU, no cooperative launch, and
-    none of our Triton kernels: PyTorch's ``ormqr``, as ``on_sycl`` serves it, and cuBLAS."""
+    none of our Triton kernels: PyTorch's QR, as ``on_sycl`` serves it, and cuBLAS."""
     _, lanes, group_size, multiprocessors, *_ = nvrtc.limits(torch.device("cuda", 0))
     limits = LOCAL_BYTES, lanes, group_size, multiprocessors, True
     with (
         patch.object(nvrtc, "limits", lambda device: limits),
         patch.object(portable, "product", torch.matmul),
+        patch.object(householder, "uses_cuda", lambda a: False),
+        patch.object(householder, "geqrf", torch.geqrf),
+        patch.object(householder, "orgqr", torch.orgqr),
         patch.object(
             householder, "ormqr", lambda a, tau, c, adjoint: a.ormqr(tau, c, True, adjoint)
         ),
